@@ -1,0 +1,154 @@
+"""Write tables as CSV, JSON, Parquet or an aligned table, a batch at a time."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kdstore.errors import InputError
+from kdstore.io.arrays import Cells, Column, Table, text_array, text_bytes, text_scalar, to_arrow
+from kdstore.io.formats import extension
+from kdstore.io.text import COMPRESSIONS
+from kdstore.terminal import aligned, printable, readable
+
+FILE_FORMATS = ("csv", "tsv", "json", "jsonl", "parquet")
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ALIGNED_ROWS = 1000
+
+
+def write(
+    tables: Iterable[Table],
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    raw: bool = False,
+) -> None:
+    """Write tables with the same columns to one file, which appears whole or not at all.
+
+    The format is that of the extension unless given. CSV and TSV put ' before text that a
+    spreadsheet would run as a formula, unless `raw`.
+    """
+    path = Path(path)
+    format = format or extension(path)
+    if format not in (*FILE_FORMATS, "table"):
+        raise InputError(f"{path}: the extension must be one of .{', .'.join(FILE_FORMATS)}")
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        with path.open("wb") as stream:
+            return write_stream(tables, stream, format, raw=raw)
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}")
+    compression, path = COMPRESSIONS.get(path.suffix.lower()), path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with pa.output_stream(pa.OSFile(os.fsencode(draft), "w"), compression) as stream:
+            write_stream(tables, stream, format, raw=raw)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_stream(
+    tables: Iterable[Table], stream: BinaryIO, format: str, *, raw: bool = False
+) -> None:
+    """Write at least one table, perhaps of no rows, to an open binary stream."""
+    tables = iter(tables)
+    first = next(tables)  # an early error then leaves no half-written output
+    tables = chain([first], tables)
+    if format == "parquet":
+        return _write_parquet(first, tables, stream)
+    if format == "table":
+        chunks = _table_chunks(tables)
+    elif format in ("json", "jsonl"):
+        chunks = _json_lines(tables) if format == "jsonl" else _json_array(tables)
+    else:
+        separator = "\t" if format == "tsv" else ","
+        field = partial(_csv_field, separator, raw, stream.isatty())
+        header = separator.join(map(field, first)) + "\n"
+        chunks = chain([header.encode()], _csv_lines(tables, separator, field))
+    for chunk in chunks:
+        stream.write(chunk)
+
+
+def _write_parquet(first: Table, tables: Iterator[Table], stream: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    def as_arrow(table: Table) -> Any:
+        return pa.table({name: to_arrow(column) for name, column in table.items()})
+
+    with ParquetWriter(stream, as_arrow(first).schema) as writer:
+        for table in tables:
+            writer.write_table(as_arrow(table))
+
+
+def _table_chunks(tables: Iterator[Table]) -> Iterator[Any]:
+    for number, table in enumerate(tables):
+        numeric = [column.dtype.kind in "iuf" for column in table.values()]
+        for start in range(0, len(next(iter(table.values()))) or number == 0, _ALIGNED_ROWS):
+            columns = [column[start : start + _ALIGNED_ROWS].tolist() for column in table.values()]
+            rows = [list(map(readable, row)) for row in zip(*columns, strict=True)]
+            gap = "\n" if number or start else ""
+            yield (gap + aligned([list(table), *rows], numeric) + "\n").encode()
+
+
+def _csv_field(separator: str, raw: bool, terminal: bool, text: str) -> str:
+    if not raw and text.startswith(_FORMULA_STARTS):
+        text = "'" + text
+    if terminal:
+        text = printable(text)
+    # Spreadsheets in some locales split at semicolons, which could start a formula mid-text.
+    if separator in text or re.search(r'["\r\n;]|^\s|\s$|^$', text):
+        return '"' + text.replace('"', '""') + '"'
+    return text
+
+
+def _csv_lines(
+    tables: Iterator[Table], separator: str, field: Callable[[str], str]
+) -> Iterator[Any]:
+    for table in tables:
+        columns = [_spelled(column, field, missing="") for column in table.values()]
+        yield _lines(["", *[separator] * (len(columns) - 1)], columns, "\n")
+
+
+def _json_lines(tables: Iterator[Table], before: str = "", after: str = "\n") -> Iterator[Any]:
+    for table in tables:
+        # JSON has no infinity.
+        finite = (np.ma.masked_invalid(c) if c.dtype.kind == "f" else c for c in table.values())
+        columns = [_spelled(column, json.dumps, missing="null") for column in finite]
+        keys = [f", {json.dumps(name)}: " for name in table]
+        yield _lines([before + "{" + keys[0][2:], *keys[1:]], columns, "}" + after)
+
+
+def _json_array(tables: Iterator[Table]) -> Iterator[Any]:
+    yield b"["
+    chunks = filter(len, _json_lines(tables, before=",\n", after=""))
+    yield next(chunks, b",")[1:]
+    yield from chunks
+    yield b"\n]\n"
+
+
+def _spelled(column: Column, escape: Callable[[str], str], missing: str) -> Cells:
+    if column.dtype.kind == "f":
+        column = column.astype(np.float64, copy=False)  # so that it reads back as the same number
+    array = to_arrow(column)
+    if pa.types.is_string(array.type):
+        distinct = array.dictionary_encode()
+        cells = text_array(map(escape, distinct.dictionary.to_pylist())).take(distinct.indices)
+    else:
+        cells = array.cast(pa.string())
+    return pc.coalesce(cells, text_scalar(missing)) if cells.null_count else cells
+
+
+def _lines(prefixes: list[str], columns: list[Cells], end: str) -> memoryview:
+    """The bytes of one line per row: each column's cell after its prefix, then `end`."""
+    parts = chain.from_iterable(zip(map(text_scalar, prefixes), columns, strict=True))
+    lines = pc.binary_join_element_wise(*parts, text_scalar(end), text_scalar(""))
+    return text_bytes(lines)[0].data
