@@ -1,0 +1,194 @@
+"""The HDF5 structure around the arrays. This is the only home of h5py in the storage layer.
+
+It uses h5py's low-level calls, which open a file in half the time and follow no link unasked.
+"""
+
+import io
+import math
+from collections.abc import Mapping
+from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from h5py import h5a, h5d, h5f, h5fd, h5g, h5l, h5p, h5s, h5t
+
+from kdstore.errors import CorruptIndexError
+from kdstore.storage import disk
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest"
+PAGE = 4096
+
+_FORMAT_ATTRIBUTE = b"kdstore_format"
+_HEADER_BYTES_PER_ARRAY = 400
+
+
+class ArraySpec(NamedTuple):
+    """The type of a named array: any number of rows of one shape."""
+
+    dtype: np.dtype[Any]
+    row_shape: tuple[int, ...] = ()
+
+    @property
+    def row_bytes(self) -> int:
+        return self.dtype.itemsize * math.prod(self.row_shape)
+
+
+class Region(NamedTuple):
+    """Where an array's rows lie in one file."""
+
+    spec: ArraySpec
+    capacity: int
+    offset: int
+    row_bytes: int
+
+    def position(self, row: int) -> int:
+        return self.offset + row * self.row_bytes
+
+
+def write_structure(
+    descriptor: int, specs: Mapping[str, ArraySpec], capacities: Mapping[str, int]
+) -> dict[str, Region]:
+    """Make an empty file into an HDF5 file of unwritten arrays, each a page long or more."""
+    image = _SparseImage()
+    access = _access_through(image)
+    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # The oldest checksummed headers.
+    access.set_alignment(PAGE, PAGE)
+    access.set_meta_block_size(PAGE * (1 + len(specs) * _HEADER_BYTES_PER_ARRAY // PAGE))
+    creation = h5p.create(h5p.FILE_CREATE)
+    creation.set_obj_track_times(False)
+    layout = h5p.create(h5p.DATASET_CREATE)
+    layout.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+    layout.set_fill_time(h5d.FILL_TIME_NEVER)
+    layout.set_obj_track_times(False)
+
+    regions = {}
+    file = h5f.create(repr(image).encode(), h5f.ACC_TRUNC, fcpl=creation, fapl=access)
+    try:
+        attribute = h5a.create(file, _FORMAT_ATTRIBUTE, h5t.STD_I64LE, h5s.create(h5s.SCALAR))
+        attribute.write(np.array(FORMAT_VERSION))
+        attribute.close()
+        for name, spec in specs.items():
+            space = h5s.create_simple((capacities[name], *spec.row_shape))
+            dataset = h5d.create(file, name.encode(), _hdf5_type(spec.dtype), space, dcpl=layout)
+            regions[name] = Region(spec, capacities[name], dataset.get_offset(), spec.row_bytes)
+            dataset.close()
+    finally:
+        file.close()
+
+    disk.truncate(descriptor, image.size)
+    for offset, data in image.writes:
+        disk.write(descriptor, data, offset)
+    return regions
+
+
+def read_structure(descriptor: int, size: int, path: str) -> dict[str, Region]:
+    """Find the arrays of an index, and check that it is safe to map them."""
+    try:
+        # Given our descriptor, libhdf5 takes no lock and cannot race with a rename.
+        with io.FileIO(descriptor, closefd=False) as stream:
+            file = h5f.open(repr(stream).encode(), h5f.ACC_RDONLY, fapl=_access_through(stream))
+            try:
+                regions = _read_regions(h5g.open(file, b"/"), path)
+            finally:
+                file.close()
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError, OverflowError) as error:
+        raise CorruptIndexError(f"{path} is not a kdstore index, or is damaged: {error}") from error
+
+    spans = sorted((r.offset, r.position(r.capacity), name) for name, r in regions.items())
+    for (_, end, name), (start, _, _) in pairwise([*spans, (size, size, "")]):
+        if end > start:
+            raise CorruptIndexError(f"{path} is damaged: array {name!r} overruns its place")
+    return regions
+
+
+def _read_regions(root: Any, path: str) -> dict[str, Region]:
+    _check_format(root, path)
+    names: list[bytes] = []
+    root.links.iterate(names.append)
+    return {name.decode(): _read_region(root, name) for name in names}
+
+
+def _check_format(root: Any, path: str) -> None:
+    if not h5a.exists(root, _FORMAT_ATTRIBUTE):
+        raise CorruptIndexError(f"{path} is an HDF5 file, but not a kdstore index")
+    attribute = h5a.open(root, _FORMAT_ATTRIBUTE)
+    if attribute.shape != () or attribute.get_type() != h5t.STD_I64LE:
+        raise ValueError("its format version is not an integer")
+    version = np.zeros((), np.int64)
+    attribute.read(version, mtype=h5t.NATIVE_INT64)
+    if version != FORMAT_VERSION:
+        advice = " Upgrade kdstore to open it." if version > FORMAT_VERSION else ""
+        raise CorruptIndexError(
+            f"{path} has format version {version}, and this release of kdstore reads "
+            f"version {FORMAT_VERSION}.{advice}"
+        )
+
+
+def _read_region(root: Any, name: bytes) -> Region:
+    label = repr(name.decode())
+    if root.links.get_info(name).type != h5l.TYPE_HARD:
+        raise ValueError(f"{label} is a link to somewhere else")
+    dataset = h5d.open(root, name)
+    offset = dataset.get_offset()  # None if chunked, virtual, or stored in another file.
+    if offset is None:
+        raise ValueError(f"array {label} is not stored whole and uncompressed in this file")
+    stored_type = dataset.get_type()
+    dtype = stored_type.dtype
+    if dtype.kind not in "biuf" or not dtype.isnative or stored_type != _hdf5_type(dtype):
+        raise ValueError(f"array {label} has the type {dtype}")
+    capacity, *row_shape = dataset.shape
+    spec = ArraySpec(np.dtype(dtype.str), tuple(row_shape))
+    if not capacity * spec.row_bytes:
+        raise ValueError(f"array {label} has no room")
+    return Region(spec, capacity, offset, spec.row_bytes)
+
+
+@cache
+def _hdf5_type(dtype: np.dtype[Any]) -> Any:
+    return h5t.py_create(np.dtype(dtype.str), logical=True)
+
+
+def _access_through(stream: object) -> Any:
+    access = h5p.create(h5p.FILE_ACCESS)
+    access.set_fileobj_driver(h5fd.fileobj_driver, stream)
+    access.set_fclose_degree(h5f.CLOSE_STRONG)
+    return access
+
+
+class _SparseImage:
+    """A file object that keeps what libhdf5 writes, so that it never meets a failing disk."""
+
+    def __init__(self) -> None:
+        self.writes: list[tuple[int, bytes]] = []
+        self.size = 0
+        self._position = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> None:
+        self._position = offset + (self.size if whence == io.SEEK_END else 0)
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, data: memoryview) -> None:
+        self.writes.append((self._position, bytes(data)))
+        self._position += len(data)
+        self.size = max(self.size, self._position)
+
+    def read(self, count: int) -> bytes:
+        """libhdf5 reads headers back once thousands of arrays overflow its cache."""
+        result = bytearray(count)
+        for offset, data in self.writes:
+            shift = offset - self._position
+            if -len(data) < shift < count:
+                start, stop = max(shift, 0), min(shift + len(data), count)
+                result[start:stop] = data[start - shift : stop - shift]
+        self._position += count
+        return bytes(result)
+
+    def truncate(self, size: int) -> None:
+        self.size = size
+
+    def flush(self) -> None:
+        """There is nothing to flush, but h5py calls this."""
