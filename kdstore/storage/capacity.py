@@ -4,6 +4,7 @@ Spare rows are holes, which take no disk. They still count in the size that `ls`
 plain copy writes, so a fresh file gets few and a file that has been seen to grow gets many.
 """
 
+import math
 from collections.abc import Mapping
 
 from kdstore.storage.container import PAGE, ArraySpec
@@ -16,6 +17,7 @@ GROWN_SPARE = 1.0
 _SHARED_PART = 1 / 6
 _LEAST_SHARED_BYTES = 256 << 10
 _LEAST_SPARE_ROWS = 2
+_CACHE_LINE = 64
 
 _SLOT_BYTES_PER_ARRAY = 1536  # An extent takes some 30 bytes, so this is about 50 blocks.
 
@@ -33,7 +35,9 @@ def capacities(
     result = {}
     for name, spec in specs.items():
         least_rows = max(-(-least_bytes // spec.row_bytes), _LEAST_SPARE_ROWS)
-        result[name] = rows[name] + max(int(rows[name] * spare), least_rows)
+        wanted = rows[name] + max(int(rows[name] * spare), least_rows)
+        # h5repack lays arrays end to end, so an odd size would misalign all that follow.
+        result[name] = wanted + -wanted % (_CACHE_LINE // math.gcd(_CACHE_LINE, spec.row_bytes))
     return result
 
 

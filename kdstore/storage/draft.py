@@ -75,6 +75,7 @@ class Draft:
     @classmethod
     def amend(cls, version: Version, *, timeout: float = 30) -> Self:
         """Wait for the lock, and start from the newest commit at the version's path."""
+        version = version.latest()  # An index that has gone gets no lock file.
         draft = cls(version.path, timeout)
         with draft._closing_on_error():
             draft._lock()
@@ -197,7 +198,7 @@ class Draft:
                 used[name] += extent.length
                 run = Run(descriptor, *target.span(name, extents[name]))
                 for chunk in self._file.chunks(name, extent, HUGE_PAGE):
-                    run.append(chunk)
+                    run.append(np.frombuffer(chunk, np.uint8))
                 if run.remaining:
                     raise CorruptIndexError(f"{self.path} was cut short while it was open")
             blocks[key] = Block(block.meta, extents)

@@ -13,7 +13,7 @@ def writer_lock(real_path: str, timeout: float) -> Iterator[None]:
     """Hold the lock. The system releases it if the process dies, and its file is never deleted."""
     import filelock  # Slow to import, and readers never need it.
 
-    lock = filelock.UnixFileLock(real_path + ".lock", thread_local=False)
+    lock = filelock.UnixFileLock(real_path + ".lock", thread_local=False, fallback_to_soft=False)
     try:
         lock.acquire(timeout=timeout, poll_interval=_POLL_SECONDS)
     except filelock.Timeout:

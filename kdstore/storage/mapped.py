@@ -6,6 +6,7 @@ import stat
 import sys
 import weakref
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class MappedFile:
             except (FileNotFoundError, NotADirectoryError):
                 raise IndexNotFoundError(f"There is no index at {path}") from None
             close = weakref.finalize(self, os.close, self.descriptor)
-            close.atexit = False  # type: ignore[misc]
+            close.atexit = False
             try:
                 self._map_regions(path, regions)
             except BaseException:
@@ -54,8 +55,8 @@ class MappedFile:
         self.slot_offsets = (slots.position(0), slots.position(1))
         self.specs = {name: r.spec for name, r in self.regions.items() if name != MANIFEST}
         self.map = mmap.mmap(self.descriptor, self.size, access=mmap.ACCESS_READ)
-        self._random = False
-        self.advise(random=True)
+        self.map.madvise(mmap.MADV_RANDOM)
+        self._random = True
         self._allow_read_ahead(True)
 
     def _allow_read_ahead(self, allow: bool) -> None:
@@ -67,6 +68,10 @@ class MappedFile:
         if random != self._random:
             self._random = random
             self.map.madvise(mmap.MADV_RANDOM if random else mmap.MADV_NORMAL)
+            if sys.platform == "linux":
+                # Asking for huge pages makes a cold touch read 2 MiB, even under MADV_RANDOM.
+                with suppress(OSError):  # The kernel may have no huge pages.
+                    self.map.madvise(mmap.MADV_NOHUGEPAGE if random else mmap.MADV_HUGEPAGE)
 
     def read_slots(self) -> list[bytes]:
         """A copy of what each manifest slot holds now, whole or not."""

@@ -13,6 +13,7 @@ from kdstore.storage.manifest import SLOT_HEADER, Manifest, generation_of, is_wh
 from kdstore.storage.mapped import MappedFile
 
 _SLOT_READS = 1000
+_SETTLE_SECONDS = (0.001, 0.01, 0.1, 0)
 
 
 class Version:
@@ -80,8 +81,11 @@ class Version:
 
     def _slot_problems(self) -> Iterator[str]:
         for number, offset in enumerate(self.file.slot_offsets):
-            # A writer may be in the middle of this slot, so look more than once.
-            if not any(is_whole(slots[number]) for slots in _slots_over_time(self.file)):
+            for pause in _SETTLE_SECONDS:  # A writer may be in the middle of this slot.
+                if is_whole(self.file.read_slots()[number]):
+                    break
+                time.sleep(pause)
+            else:
                 yield (
                     f"manifest copy {number}, at byte {offset} of the file, does not match its "
                     "checksum; the other copy is in use, and the next commit repairs this one"
@@ -132,9 +136,3 @@ def _newest_slot(path: str, file: MappedFile) -> bytes:
             break
         previous = slots
     raise CorruptIndexError(f"{path} is damaged: neither copy of its manifest matches its checksum")
-
-
-def _slots_over_time(file: MappedFile) -> Iterator[list[bytes]]:
-    for pause in (0, 0.001, 0.01, 0.05):
-        time.sleep(pause)
-        yield file.read_slots()
