@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 from kdstore.errors import LockTimeoutError
 
 _POLL_SECONDS = 0.002
+
+
+def prepare() -> None:
+    """Pay for the slow import now, so that a writer's first commit is as quick as the rest."""
+    import_module("filelock")
 
 
 @contextmanager
