@@ -47,7 +47,7 @@ def _sort_into(ordered: Pile, pile: Pile, total: int) -> None:
         rows = spool.read(0, len(order))
         for start in range(0, len(order), step):
             if name == "ids":
-                _refuse_repeats(rows[order[start : start + step + 1]])
+                refuse_repeats(rows[order[start : start + step + 1]])
             ordered.append({name: rows.take(order[start : start + step], axis=0)})
         del rows
     pile.close()
@@ -57,7 +57,7 @@ def _sort_into(ordered: Pile, pile: Pile, total: int) -> None:
 def _deal(pile: Pile, piles: int) -> list[Pile]:
     ids = Pile(pile.budget, {"ids": pile.fields["ids"]})
     sample = np.sort(ids.sample(piles * _SAMPLES_PER_PILE, np.random.default_rng(0))["ids"])
-    _refuse_repeats(sample)  # so the bounds differ, and every range is smaller than the pile
+    refuse_repeats(sample)  # so the bounds differ, and every range is smaller than the pile
     bounds = sample[len(sample) * np.arange(1, piles) // piles]
 
     def route(values: NDArray[np.int64]) -> Routes:
@@ -74,7 +74,7 @@ def _deal(pile: Pile, piles: int) -> list[Pile]:
     return pieces
 
 
-def _refuse_repeats(ascending: NDArray[np.int64]) -> None:
+def refuse_repeats(ascending: NDArray[np.int64]) -> None:
     repeated = ascending[1:][ascending[1:] == ascending[:-1]]
     if len(repeated):
         raise InputError(f"ids must be unique, but {repeated[0]} is given more than once")

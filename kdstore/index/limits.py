@@ -1,0 +1,21 @@
+"""The sizes past which input is refused. docs/api.md states them."""
+
+from kdstore.errors import InputError
+from kdstore.tree.layout import MAX_DIMS as MAX_DIMS
+
+MAX_ID = 2**63 - 1
+MAX_COLUMNS = 1_000
+MAX_CATEGORIES = 1_000_000
+"""On one nominal axis. Codes are stored as coordinates, and float32 counts only to 2**24."""
+MAX_CATEGORY_LENGTH = 1_000
+MAX_TEXT_LENGTH = 2**24
+"""Characters in one stored value."""
+MAX_TEXT_ENTRIES = 2**32
+"""In one column of one segment, where a 32-bit code stands for each."""
+MAX_NOTES_LENGTH = 2**24
+"""Characters in all the names of coordinates and columns, and the attrs, together."""
+
+
+def require_at_most(limit: int, amount: int, what: str) -> None:
+    if amount > limit:
+        raise InputError(f"too many {what}: {amount:,}, and the limit is {limit:,}")

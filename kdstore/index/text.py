@@ -1,0 +1,132 @@
+"""Stored text: each value is the code of an entry, and the entries are UTF-8 bytes end to end.
+
+    text_codes   2 0 0 1 2        one per point
+    text_ends    2 4 7            one per entry, counted from the column's first byte
+    text_bytes   FRBEUSA
+
+Equal values share an entry as far as a bounded pool remembers them, so a column of few distinct
+values is fetched and filtered as integers, and one of many still takes bounded memory to write.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from kdstore.errors import CorruptIndexError, InputError
+from kdstore.index import limits
+from kdstore.index.bulk import Budget, Pile
+from kdstore.index.values import Array, Values
+
+BYTES_PER_WORD = 150
+"""What a word costs in a dict, besides its characters."""
+_CACHED_BYTES = 32 * 2**20
+_BYTES_AT_ONCE = 4 * 2**20
+
+
+def require_storable(words: Sequence[str], most: int, label: str) -> None:
+    if words:
+        limits.require_at_most(most, max(map(len, words)), f"characters in a value of {label}")
+    for word in () if all(map(str.isascii, words)) else words:
+        try:
+            word.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{label} has {word!r:.60}, which is not valid Unicode") from None
+
+
+class TextPool:
+    """Collects the entries of one column of a new segment."""
+
+    def __init__(self, budget: Budget, memory: int) -> None:
+        self.ends, self.bytes = Pile(budget), Pile(budget)
+        self._codes: dict[str, int] = {}
+        self._room = self._memory = memory
+
+    def encode(self, values: Values) -> Array:
+        """The codes of the values. Words that the pool does not remember become entries."""
+        if not (words := values.words):
+            return np.zeros(len(values.data), np.uint32)
+        if self._room < 0:
+            self._codes, self._room = {}, self._memory
+        codes = self._codes
+        if new := [word for word in dict.fromkeys(words) if word not in codes]:
+            total = len(self.ends) + len(new)
+            limits.require_at_most(limits.MAX_TEXT_ENTRIES, total, "distinct values in a column")
+            codes.update(zip(new, range(len(self.ends), total), strict=True))
+            encoded = list(map(str.encode, new))
+            sizes = np.fromiter(map(len, encoded), np.int64, len(new))
+            self.ends.append({"text_ends": np.cumsum(sizes) + len(self.bytes)})
+            self.bytes.append({"text_bytes": np.frombuffer(b"".join(encoded), np.uint8)})
+            self._room -= int(sizes.sum()) + BYTES_PER_WORD * len(new)
+        return np.fromiter(map(codes.__getitem__, words), np.uint32, len(words))[values.data]
+
+
+class Entries:
+    """The entries of one column of a stored segment."""
+
+    def __init__(self, ends: Array, data: Array, where: str) -> None:
+        self._ends, self._data, self._where = ends, data, where
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    @property
+    def mean_bytes(self) -> int:
+        return len(self._data) // max(len(self), 1)
+
+    def compact(self, codes: Array) -> tuple[Array, list[str]]:
+        """The words that `codes` use, and the position of each code's word among them."""
+        self.require_known(codes)
+        if len(self) > 16 * len(codes):
+            used, positions = np.unique(codes, return_inverse=True)
+        else:
+            is_used = np.zeros(len(self), bool)
+            is_used[codes] = True
+            used, positions = np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(codes)
+        return positions, self._decode(used)
+
+    def objects(self, codes: Array) -> Array:
+        """The word of each code, in an array of objects."""
+        small = len(self._data) + BYTES_PER_WORD // 2 * len(self) <= _CACHED_BYTES
+        if small and ("_all" in vars(self) or len(self) <= 4 * len(codes)):
+            self.require_known(codes)
+            return self._all.take(codes)
+        positions, words = self.compact(codes)
+        return np.array(words, object).take(positions)
+
+    def chunks(self) -> Iterator[list[str]]:
+        """All the words, in order."""
+        step = _BYTES_AT_ONCE // (self.mean_bytes + BYTES_PER_WORD) + 1
+        for start in range(0, len(self), step):
+            yield self._decode(np.arange(start, min(start + step, len(self))))
+
+    def require_known(self, codes: Array) -> None:
+        if len(codes) and codes.max() >= len(self):
+            raise CorruptIndexError(f"{self._where} has a code with no text")
+
+    @cached_property
+    def _all(self) -> Array:
+        return np.array(self._decode(np.arange(len(self))), object)
+
+    def _spans(self, codes: Array) -> tuple[Array, Array]:
+        self.require_known(codes)
+        codes = codes.astype(np.int64, copy=False)
+        return np.where(codes > 0, self._ends[codes - 1], 0), self._ends[codes]
+
+    def _decode(self, codes: Array) -> list[str]:
+        """The words of ascending codes."""
+        starts, ends = self._spans(codes)
+        bounds = np.concatenate([[0], np.column_stack([starts, ends]).ravel(), [len(self._data)]])
+        if (bounds[1:] < bounds[:-1]).any():
+            raise CorruptIndexError(f"{self._where} has text whose bounds are out of order")
+        view = self._data.data
+        try:
+            if len(codes) and codes[-1] - codes[0] == len(codes) - 1:
+                run = view[starts[0] : ends[-1]].tobytes()
+                cuts = [0, *(ends - starts[0]).tolist()]
+                return [run[start:end].decode() for start, end in pairwise(cuts)]
+            spans = zip(starts.tolist(), ends.tolist(), strict=True)
+            return [str(view[start:end], "utf-8") for start, end in spans]
+        except UnicodeDecodeError:
+            raise CorruptIndexError(f"{self._where} has text that is not UTF-8") from None
