@@ -1,0 +1,112 @@
+"""Each kind of query, from checked arguments to its result."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kdstore.errors import InputError
+from kdstore.index.search.arguments import check_method, count_of, non_negative
+from kdstore.index.search.forest import Forest
+from kdstore.index.search.job import AS_GIVEN, Job
+from kdstore.index.search.results import Neighbours, check_size, most_pairs
+from kdstore.tree.batch import search
+from kdstore.tree.layout import LEAF, Array
+from kdstore.tree.nearest import Nearest, is_shareable, nearest
+from kdstore.tree.pairs import SLACK
+from kdstore.tree.within import Count, Listing, ids_in_box
+
+_NO_DISTANCES = np.empty(0)
+_FIRST_COUNTED = 4096
+_USUAL_BOX = 2048  # ids
+
+
+def nearest_collector(
+    forest: Forest, k: int, max_distance: float, eps: float, own_ids: Array | None = None
+) -> Callable[[], Nearest]:
+    k, max_distance = count_of(k, "k"), non_negative(max_distance, "max_distance")
+    leeway = (1 + non_negative(eps, "eps")) ** -forest.space.rule.key_power
+    return partial(nearest, k, forest.count, max_distance, leeway, own_ids)
+
+
+def find_nearest(
+    forest: Forest, collector: Callable[[], Nearest], queries: Array, k: int, workers: int | None, method: str
+) -> Neighbours:
+    check_method(method)
+    check_size(len(queries) * int(k), "ask for fewer, or use query_batches")
+    distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+    Job(forest, collector, queries, distances, ids).run(0, len(queries), k, workers, method)
+    return Neighbours(distances, ids)
+
+
+def shortcut(forest: Forest, collector: Nearest) -> tuple[Any, ...]:
+    """The machine code for a few queries and its fixed arguments, or () if threads cannot share them."""
+    if not is_shareable(collector):
+        return ()
+    fixed = (forest.table, forest.space.rule, collector)
+    rest = (_NO_DISTANCES, 0, AS_GIVEN, _NO_DISTANCES, AS_GIVEN, 0, 0, 0)
+    return search.specialised(*fixed, *rest), *fixed  # type: ignore[arg-type]
+
+
+def count_within(
+    forest: Forest, queries: Array, radii: Array, workers: int | None, method: str
+) -> Array:
+    check_method(method)
+    counts = np.empty(len(queries), np.int64)
+    _counting(forest, queries, radii, counts).run(0, len(queries), 1, workers, method)
+    return counts
+
+
+def _counting(forest: Forest, queries: Array, radii: Array, counts: Array) -> Job:
+    collector = Count(0.0, 0, 0.0, 0.0, 0, radii)
+    return Job(forest, lambda: collector, queries, _NO_DISTANCES, counts)
+
+
+def find_within(
+    forest: Forest, queries: Array, radii: Array, workers: int | None, method: str
+) -> tuple[Array, Array, Array]:
+    """Distances, ids and offsets. A count comes first, so the result is allocated once."""
+    check_method(method)
+    offsets = np.zeros(len(queries) + 1, np.int64)
+    counts = offsets[1:]
+    counting = _counting(forest, queries, radii, counts)
+    done = total = 0
+    while done < len(queries):
+        # Counting in growing steps refuses a hopeless request before most of the work.
+        stop = min(max(8 * done, _FIRST_COUNTED), len(queries))
+        counting.run(done, stop, 1, workers, method)
+        done, total = stop, total + int(counts[done:stop].sum())
+        if total > most_pairs():
+            advice = "use a smaller radius or fewer queries at once, or count_radius"
+            check_size(total * len(queries) // done, advice, "about " * (done < len(queries)))
+    room = int(counts.max(initial=0)) + LEAF + SLACK
+    np.cumsum(counts, out=counts)
+    distances, ids = np.empty(total), np.empty(total, np.int64)
+
+    def collector() -> Listing:
+        return Listing(0.0, 0, 0.0, 0.0, 0, radii, offsets, np.empty(room), np.empty(room, np.int64))
+
+    if total:
+        job = Job(forest, collector, queries, distances, ids)
+        job.run(0, len(queries), total // len(queries), workers, method)
+    return distances, ids, offsets
+
+
+def find_in_box(forest: Forest, low: Array, high: Array) -> Array:
+    corners, ids = np.concatenate((low, high)), np.empty(_USUAL_BOX + LEAF, np.int64)
+    table = forest.table_as_given
+    collect = forest.remember("box", lambda: ids_in_box.specialised(table, corners, ids))
+    count = collect(table, corners, ids)
+    if count < 0:
+        axis = int(np.argmin(low <= high))
+        raise InputError(
+            f"a box needs low <= high, but axis {axis} runs from {low[0, axis]} to {high[0, axis]}"
+        )
+    if count > _USUAL_BOX:
+        check_size(count // 2, "use a smaller box")
+        ids = np.empty(count + LEAF, np.int64)
+        collect(table, corners, ids)
+    ids = ids[:count] if count > _USUAL_BOX else ids[:count].copy()
+    ids.sort()
+    return ids

@@ -1,0 +1,75 @@
+"""What queries return, and how large that may be."""
+
+import contextlib
+import operator
+import os
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from kdstore.errors import MissingExtraError, ResultTooLargeError
+from kdstore.tree.layout import Array
+
+_PAIR_BYTES = 16
+
+
+class Neighbours(NamedTuple):
+    """Nearest first, and equal distances by id. A missing neighbour is id -1 at distance inf."""
+
+    distances: Array
+    ids: Array
+
+
+class Hits:
+    """The points within a radius of each query: `hits[i]` is query i's, nearest first.
+
+    They are held flat, query i's from `offsets[i]` to `offsets[i + 1]`.
+    """
+
+    def __init__(self, distances: Array, ids: Array, offsets: Array, id_limit: int) -> None:
+        self.distances, self.ids, self.offsets = distances, ids, offsets
+        self._id_limit = id_limit
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, query: int) -> Neighbours:
+        query = range(len(self))[operator.index(query)]
+        own = slice(self.offsets[query], self.offsets[query + 1])
+        return Neighbours(self.distances[own], self.ids[own])
+
+    def __iter__(self) -> Iterator[Neighbours]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Hits: {len(self.ids):,} for {len(self):,} queries>"
+
+    def to_sparse(self) -> Any:
+        """A SciPy CSR array of distances, a row to a query and a column to an id.
+
+        A distance of 0 is stored, as SciPy's graph routines expect of an edge.
+        """
+        try:
+            from scipy.sparse import csr_array
+        except ImportError:
+            raise MissingExtraError("Hits.to_sparse", "sklearn") from None
+        shape = (len(self), self._id_limit)
+        return csr_array((self.distances, self.ids, self.offsets), shape=shape, copy=True)
+
+
+@cache
+def most_pairs() -> int:
+    """The largest result: it may take half of the machine's memory, or of the container's."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
+        memory = min(memory, int(limit.read()))
+    return memory // 2 // _PAIR_BYTES
+
+
+def check_size(pairs: int, advice: str, about: str = "") -> None:
+    if pairs > most_pairs():
+        raise ResultTooLargeError(
+            f"the result would hold {about}{pairs:,} neighbours ({pairs * _PAIR_BYTES / 1e9:,.1f} "
+            f"GB), and the limit is half of memory ({most_pairs() * _PAIR_BYTES / 1e9:,.1f} GB); "
+            + advice
+        )
