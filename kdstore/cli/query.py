@@ -1,0 +1,192 @@
+"""The commands that write out points: query and export."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+import kdstore
+from kdstore.cli import options, values
+from kdstore.cli.console import counted, progress_bar, say
+
+if TYPE_CHECKING:
+    from kdstore.cli.results import Queries
+    from kdstore.index import Index
+    from kdstore.io.arrays import Table
+
+_DEFAULT_K = 5
+_RADIUS_QUERIES = 8192  # per batch: how many neighbours each will have is unknown
+_NOT_TOGETHER = {
+    "radius": ["k", "max_distance", "eps", "box"],
+    "box": ["k", "max_distance", "eps", "keep", "coords"],
+    "point": ["keep", "coords"],
+    "count": ["columns"],
+}
+
+
+@click.command()
+@options.index_argument
+@click.argument("input", required=False, type=options.PATH)
+@click.option("--point", metavar="X,Y,...", multiple=True, help="A query point. May be repeated.")
+@options.k_option(None, f"Number of neighbours.  [default: {_DEFAULT_K}]")
+@click.option("--radius", metavar="R", help="All points within R; on the globe also 5km or 3mi.")
+@click.option("--box", nargs=2, metavar="LOW HIGH", help="All points between two corners.")
+@click.option("--count", is_flag=True, help="Only count the points in the radius or box.")
+@click.option("--max-distance", metavar="R", help="Leave out neighbours farther than this.")
+@click.option("--eps", type=float, help="Allow distances up to 1+EPS times the true ones.")
+@options.where_option
+@click.option(
+    "--columns",
+    type=options.NAMES,
+    help="Stored columns and coordinates to show.  [default: the stored columns]",
+)
+@options.keep_option
+@options.matching_option
+@options.method_option
+@options.workers_option
+@options.output_options
+@options.input_options
+def query(path: Path, input: Path | None, output: Path | None, **asked: Any) -> None:
+    """Find the neighbours of a point, or of every row of a file.
+
+    Each row of the result is one neighbour: query (from 0), rank (from 1), id, distance and the
+    stored columns.
+
+    \b
+    Example:
+      kdstore query places.h5 --point 48.85,2.35 -k 3 --where country=FR
+      kdstore query places.h5 shops.csv -k 1 --keep shop -o nearest.csv
+      kdstore query places.h5 shops.csv --radius 50km --count
+      kdstore query places.h5 --box 45,0 50,10
+    """
+    _check_usage(input, asked)
+    options.refuse_to_replace(output, path, input)
+    with kdstore.open(path) as index:
+        where = values.where(asked["where"], index)
+        if asked["box"]:
+            tables = _in_box(index, where, asked)
+        else:
+            tables = _neighbours(index, _queries(index, input, output, asked), where, asked)
+        options.write_output(tables, output)
+
+
+@click.command()
+@options.index_argument
+@click.argument("output", type=options.PATH)
+@options.format_option
+@options.raw_option
+def export(path: Path, output: Path) -> None:
+    """Write out every id, point and stored column.
+
+    OUTPUT is a .csv, .tsv, .json, .jsonl or .parquet file, or - for standard output.
+
+    \b
+    Example:
+      kdstore export places.h5 places.parquet
+    """
+    options.refuse_to_replace(output, path)
+    with kdstore.open(path) as index:
+        options.write_output(_every_point(index, show_progress=str(output) != "-"), output)
+        say(f"Exported {counted(len(index), 'point')}")
+
+
+def _check_usage(input: Path | None, asked: dict[str, Any]) -> None:
+    given = {name for name, value in asked.items() if value not in (None, False, ())}
+    if len(given & {"point", "box"}) + (input is not None) != 1:
+        raise click.UsageError("give one of INPUT, --point and --box")
+    if "count" in given and not given & {"radius", "box"}:
+        raise click.UsageError("--count needs --radius or --box")
+    for name, others in _NOT_TOGETHER.items():
+        if name in given and (other := next(filter(given.__contains__, others), None)):
+            flag = "-k" if other == "k" else "--" + other.replace("_", "-")
+            raise click.UsageError(f"--{name} cannot be used with {flag}")
+
+
+def _queries(
+    index: "Index", input: Path | None, output: Path | None, asked: dict[str, Any]
+) -> Iterable["Queries"]:
+    from kdstore.cli.results import ROWS_PER_TABLE, Queries, file_queries
+    from kdstore.io.matching import Match
+
+    if input is None:
+        points = np.stack([values.point(text, index) for text in asked["point"]])
+        return [Queries(np.arange(len(points)), points, {})]
+    reader = options.read_input([input])
+    keep = [reader.find(name) for name in asked["keep"] or ()]
+    size = _RADIUS_QUERIES if asked["radius"] else ROWS_PER_TABLE // (asked["k"] or _DEFAULT_K) + 1
+    return file_queries(Match(reader, index, asked["coords"]), keep, size, output)
+
+
+def _neighbours(
+    index: "Index", batches: Iterable["Queries"], where: Any, asked: dict[str, Any]
+) -> Iterator["Table"]:
+    from kdstore.cli.results import joined, nearest_rows, radius_rows, stored_values
+
+    search = {"where": where, "workers": asked["workers"], "method": asked["method"]}
+    radius, limit = (
+        values.distance(text, index, option) if text else np.inf
+        for text, option in (
+            (asked["radius"], "--radius"),
+            (asked["max_distance"], "--max-distance"),
+        )
+    )
+    # A missing neighbour has no row, so a larger k would only cost memory.
+    k = min(asked["k"] or _DEFAULT_K, len(index) or 1)
+    shown = _shown_columns(index, asked["columns"], list(index.columns))
+    for batch in batches:
+        if asked["count"]:
+            counts = index.count_radius(batch.points, radius, **search)
+            yield joined({"query": batch.numbers, "count": counts}, batch.others, "query_")
+            continue
+        if asked["radius"]:
+            owner, found = radius_rows(index.query_radius(batch.points, radius, **search))
+        else:
+            eps = asked["eps"] or 0.0
+            nearest = index.query(batch.points, k, max_distance=limit, eps=eps, **search)
+            owner, found = nearest_rows(*nearest)
+        table = {"query": batch.numbers[owner], **found}
+        table = joined(table, stored_values(index, found["id"], shown), "stored_")
+        yield joined(table, {name: kept[owner] for name, kept in batch.others.items()}, "query_")
+
+
+def _in_box(index: "Index", where: Any, asked: dict[str, Any]) -> Iterator["Table"]:
+    from kdstore.cli.results import ROWS_PER_TABLE, joined, stored_values
+    from kdstore.io.matching import axis_names
+
+    low, high = (values.point(corner, index, "--box") for corner in asked["box"])
+    ids = index.query_box(low, high, where=where)
+    if asked["count"]:
+        yield {"count": np.array([len(ids)])}
+        return
+    shown = _shown_columns(index, asked["columns"], [*axis_names(index), *index.columns])
+    for part in np.array_split(ids, len(ids) // ROWS_PER_TABLE + 1):
+        yield joined({"id": part}, stored_values(index, part, shown), "stored_")
+
+
+def _shown_columns(index: "Index", asked: list[str] | None, default: list[str]) -> list[str]:
+    from kdstore.io.matching import axis_names
+
+    axes = axis_names(index)
+    names = default if asked is None else asked
+    return [name if name in axes else values.stored_column(name, index) for name in names]
+
+
+def _every_point(index: "Index", show_progress: bool) -> Iterator["Table"]:
+    from kdstore.cli.results import coordinates, joined, stored_values
+
+    def table(ids: Any, points: Any, stored: "Table") -> "Table":
+        located = joined({index.id_name or "id": ids}, coordinates(index, points), "stored_")
+        return joined(located, stored, "stored_")
+
+    if not len(index):
+        none = index.ids()
+        yield table(none, index.points(none), stored_values(index, none, list(index.columns)))
+    done = 0
+    with progress_bar(show_progress) as progress:
+        for rows in index.batches():
+            yield table(*rows)
+            done += len(rows.ids)
+            if progress:
+                progress("writing", done / len(index))

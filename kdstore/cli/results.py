@@ -1,0 +1,82 @@
+"""Turn query files into batches of points, and answers into tables."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from kdstore.cli.console import progress_bar
+from kdstore.io.arrays import Column, Table
+from kdstore.io.matching import Match, axis_names
+
+if TYPE_CHECKING:
+    from kdstore.index import Index
+
+ROWS_PER_TABLE = 500_000
+
+
+class Queries(NamedTuple):
+    """A batch of query points, with their numbers in the whole input and their other columns."""
+
+    numbers: Column
+    points: Any
+    others: Table
+
+
+def file_queries(
+    match: Match, others: Sequence[str], size: int, output: Path | None, target: str | None = None
+) -> Iterator[Queries]:
+    """The queries of a file, at most `size` at a time."""
+    done = 0
+    # A bar would get in the way of results on the same terminal.
+    with progress_bar(wanted=output is not None) as progress:
+        for points, rest in match.queries(others, target):
+            count = len(points[match.axes[0]])
+            for start in range(0, count or 1, size):
+                part = slice(start, start + size)
+                numbers = np.arange(done, done + count)[part]
+                yield Queries(numbers, _rows(points, part), _rows(rest, part))
+            done += count
+            if progress:
+                progress("querying", done / match.reader.rows if match.reader.rows else None)
+
+
+def nearest_rows(distances: Column, ids: Column) -> tuple[Column, Table]:
+    """The query of each neighbour found, and its rank, id and distance."""
+    owner, place = np.nonzero(found := ids >= 0)
+    return owner, {"rank": place + 1, "id": ids[found], "distance": distances[found]}
+
+
+def radius_rows(hits: Any) -> tuple[Column, Table]:
+    owner = np.repeat(np.arange(len(hits.offsets) - 1), np.diff(hits.offsets))
+    rank = np.arange(1, len(owner) + 1) - hits.offsets[owner]
+    return owner, {"rank": rank, "id": hits.ids, "distance": hits.distances}
+
+
+def stored_values(index: "Index", ids: Column, names: Sequence[str]) -> Table:
+    """The named stored columns and coordinates of some points."""
+    axes = coordinates(index, index.points(ids)) if set(names) - set(index.columns) else {}
+    return {name: axes[name] if name in axes else index.column(name, ids) for name in names}
+
+
+def coordinates(index: "Index", points: Column) -> Table:
+    return {
+        name: values.astype(np.float64) if values.dtype == object and not nominal else values
+        for name, values, nominal in zip(axis_names(index), points.T, index.nominal, strict=True)
+    }
+
+
+def joined(table: Table, more: Table, prefix: str) -> Table:
+    """Both tables side by side; a name of the second that clashes gets the prefix."""
+    table = dict(table)
+    for name, column in more.items():
+        free = name
+        while free in table or (free != name and free in more):
+            free = prefix + free
+        table[free] = column
+    return table
+
+
+def _rows(table: Table, part: slice) -> Table:
+    return {name: column[part] for name, column in table.items()}
