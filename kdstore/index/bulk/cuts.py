@@ -4,9 +4,6 @@ This is Floyd and Rivest's selection, for several levels at once. A sample puts 
 around each split. One pass counts the points that clear the bands and keeps those that stop in
 one. Among these few the same splits are wanted, at ranks lowered by the counts, and so on until
 they fit in memory. A split that turns out to lie outside its band is left for a later round.
-
-Points are ordered by their key: the value on the split's axis, then the position in the pile.
-Nodes are numbered as in a heap: the root is 1, and the children of n are 2n and 2n + 1.
 """
 
 import math
@@ -19,11 +16,10 @@ from numpy.typing import NDArray
 from kdstore.index.bulk.budget import Budget
 from kdstore.index.bulk.pile import Chunk, Pile
 from kdstore.index.bulk.scatter import Routes
+from kdstore.index.bulk.sieve import Band, Sieve, keys_at, sides
 from kdstore.index.bulk.spool import Spool
-from kdstore.native import Span, kernel
 from kdstore.tree.layout import left_size
 
-Key: TypeAlias = tuple[float, int]
 Boundary: TypeAlias = tuple[int, float] | None  # an axis and a value
 AxisChooser: TypeAlias = Callable[[NDArray[Any], int], int]  # from a sample and its level
 
@@ -32,16 +28,6 @@ _BAND = 2.5  # half a band, in square roots of a node's sample: five standard de
 _MOST_IN_BANDS = 0.35
 _SAMPLE_SIZES = (1024, 1 << 21)
 _AXIS_SAMPLE = 4096
-_LEAST: Key = (-math.inf, 0)
-_GREATEST: Key = (math.inf, 0)
-
-
-class Band(NamedTuple):
-    """Keys below `low` go left, keys from `high` on go right, and the others stop here."""
-
-    axis: int
-    low: Key
-    high: Key
 
 
 class Part(NamedTuple):
@@ -52,51 +38,6 @@ class Part(NamedTuple):
     @property
     def level(self) -> int:
         return self.node.bit_length() - 1
-
-
-class Sieve:
-    """The top of a tree, laid out for the kernel. Points stop at nodes that have no band."""
-
-    def __init__(self, bands: dict[int, Band]) -> None:
-        self._levels = max(bands).bit_length()
-        self.nodes = 2 << self._levels
-        self._axes = np.zeros(self.nodes, np.int64)
-        self._values = np.tile((_LEAST[0], _GREATEST[0]), (self.nodes, 1))
-        self._positions = np.zeros((self.nodes, 2), np.int64)
-        for node, (axis, low, high) in bands.items():
-            self._axes[node] = axis
-            self._values[node], self._positions[node] = zip(low, high, strict=True)
-
-    def stops(self, points: NDArray[Any], positions: NDArray[np.int64]) -> NDArray[np.uint16]:
-        stops = np.ones(len(points), np.uint16)
-        bands = self._axes, self._values, self._positions
-        _descend(points, points.shape[1], positions, *bands, self._levels, stops)
-        return stops
-
-
-@kernel
-def _descend(
-    points: Span,
-    dims: int,
-    positions: Span,
-    axes: Span,
-    band_values: Span,
-    band_positions: Span,
-    levels: int,
-    stops: Span,
-) -> int:
-    # A level at a time and without branches, so that the processor overlaps many points.
-    for _ in range(levels):
-        for row in range(len(stops)):
-            node = stops[row]
-            value = points[row * dims + axes[node]]
-            low, high = band_values[2 * node], band_values[2 * node + 1]
-            left, right = value < low, value > high
-            if (value == low) | (value == high):
-                left |= (value == low) & (positions[row] < band_positions[2 * node])
-                right |= (value == high) & (positions[row] >= band_positions[2 * node + 1])
-            stops[row] = node + node * (left | right) + right
-    return 0
 
 
 class Cuts:
@@ -139,7 +80,7 @@ class Cuts:
         yield from self._parts(2 * node + 1, count - left_size(count), (axis, value))
 
     def _select(self, keys: Pile, ranks: dict[int, int], phase: str | None) -> dict[int, Band]:
-        """For each node that can be settled, the split that sends `ranks[node]` of the keys left."""
+        """For each node that can be settled, the split with `ranks[node]` keys on its left."""
         if len(keys) <= self._sample_size:
             return self._bands(keys.read(0, len(keys)), len(keys), ranks)
         sample = keys.sample(self._sample_size, self._random, phase and "sampling")
@@ -166,7 +107,7 @@ class Cuts:
         waiting = [(1, sample["points"], sample["positions"])]
         while waiting:
             node, points, positions = waiting.pop()
-            if node not in ranks or not 0 <= (rank := ranks[node] * sampled // count):
+            if node not in ranks or (rank := ranks[node] * sampled // count) < 0:
                 continue
             if not len(points) or (sampled == count and rank >= len(points)):
                 continue
@@ -176,28 +117,12 @@ class Cuts:
             values = np.ascontiguousarray(points[:, self._axes[node]])
             margin = 0 if sampled == count else math.ceil(_BAND * math.sqrt(len(points)))
             rank = min(rank, len(points) - 1)
-            low, split, high = _keys_at(values, positions, (rank - margin, rank, rank + margin))
+            low, split, high = keys_at(values, positions, (rank - margin, rank, rank + margin))
             bands[node] = Band(self._axes[node], low, high)
-            left = (values < split[0]) | ((values == split[0]) & (positions < split[1]))
-            for child, side in (2 * node, left), (2 * node + 1, ~left):
+            for child, rows in enumerate(sides(values, positions, split), 2 * node):
                 if child in ranks:
-                    rows = np.flatnonzero(side)
                     waiting.append((child, points.take(rows, axis=0), positions.take(rows)))
         return bands
-
-
-def _keys_at(values: NDArray[Any], positions: NDArray[Any], ranks: tuple[int, ...]) -> list[Key]:
-    """The keys of these ranks. Positions ascend."""
-    ordered = np.sort(values)
-    keys = []
-    for rank in ranks:
-        if 0 <= rank < len(values):
-            value = ordered[rank]
-            row = np.flatnonzero(values == value)[rank - np.searchsorted(ordered, value)]
-            keys.append((float(value), int(positions[row])))
-        else:
-            keys.append(_LEAST if rank < 0 else _GREATEST)
-    return keys
 
 
 def _sift(keys: Pile, bands: dict[int, Band], undecided: Pile, phase: str | None) -> list[int]:

@@ -16,14 +16,14 @@ from kdstore.tree.build import TreeWriter, choose_axis, part_bytes_per_point
 if TYPE_CHECKING:
     from kdstore.metrics import Space
 
-Append: TypeAlias = Callable[[str, NDArray[Any]], object]
+Append: TypeAlias = Callable[[str, NDArray[Any]], None]
 RowSink: TypeAlias = Callable[[NDArray[Any]], object]  # takes the rows of points, in id order
 
 _LEAST_PART = 1024  # built in memory whatever the budget
 _LOW_ROWS = 2**32
 
 
-def write_tree(pile: Pile, append: Append, space: "Space", split: Any, budget: Budget) -> None:
+def write_tree(pile: Pile, append: Append, space: "Space", split: str, budget: Budget) -> None:
     """Append the arrays of a tree, and "by_id", which gives the row of each point in id order.
 
     The pile has the fields "points" and "ids", and is sorted by id. Its "points" are used up, to
@@ -44,7 +44,7 @@ def write_tree(pile: Pile, append: Append, space: "Space", split: Any, budget: B
 
 class _PartWriter:
     def __init__(
-        self, tree: TreeWriter, space: "Space", split: Any, budget: Budget, count: int
+        self, tree: TreeWriter, space: "Space", split: str, budget: Budget, count: int
     ) -> None:
         self._tree, self._space, self._split, self._budget = tree, space, split, budget
         self._count = count

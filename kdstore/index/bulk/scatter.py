@@ -43,7 +43,7 @@ def scatter(
     def group(start: int, stop: int) -> tuple[Routes, list[int], Chunk]:
         chunk = pile.read(start, stop)
         routes = route(chunk, start)
-        order, counts = _grouping(routes, len(sizes))
+        order, counts = grouping(routes, len(sizes))
         return routes, counts, {name: rows.take(order, axis=0) for name, rows in chunk.items()}
 
     cursors = list(starts)
@@ -72,7 +72,7 @@ def gather(
     cursors = [0, *itertools.accumulate(sizes)]
 
     def group(start: int, stop: int) -> tuple[NDArray[np.intp], list[int]]:
-        return _grouping(log.read(start, stop), len(sizes))
+        return grouping(log.read(start, stop), len(sizes))
 
     for order, counts in budget.sweep(len(log), 8 + results.row_bytes, group, phase):
         pieces = []
@@ -84,5 +84,6 @@ def gather(
         yield restored
 
 
-def _grouping(routes: Routes, piles: int) -> tuple[NDArray[np.intp], list[int]]:
+def grouping(routes: NDArray[Any], piles: int) -> tuple[NDArray[np.intp], list[int]]:
+    """The stable order that brings each pile's rows together, and how many each pile gets."""
     return np.argsort(routes, kind="stable"), np.bincount(routes, minlength=piles).tolist()
