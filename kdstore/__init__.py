@@ -1,7 +1,7 @@
 """An exact nearest-neighbour index that lives in one HDF5 file.
 
-    index = kdstore.build("scan.h5", points)
-    distances, ids = kdstore.open("scan.h5").query(x, k=10)
+index = kdstore.build("scan.h5", points)
+distances, ids = kdstore.open("scan.h5").query(x, k=10)
 """
 
 from importlib import import_module

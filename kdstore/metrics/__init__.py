@@ -8,4 +8,13 @@ from kdstore.metrics.names import NAMES, resolve
 from kdstore.metrics.periodic import Periodic
 from kdstore.metrics.space import Space
 
-__all__ = ["NAMES", "Haversine", "Mahalanobis", "Metric", "Minkowski", "Periodic", "Space", "resolve"]
+__all__ = [
+    "NAMES",
+    "Haversine",
+    "Mahalanobis",
+    "Metric",
+    "Minkowski",
+    "Periodic",
+    "Space",
+    "resolve",
+]

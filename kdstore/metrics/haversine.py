@@ -7,7 +7,7 @@ import numpy as np
 
 from kdstore.errors import InputError
 from kdstore.metrics.axes import Axes, PlainGaps
-from kdstore.metrics.lp import AxisRule, SumOfSquares
+from kdstore.metrics.lp import AxisRule
 from kdstore.metrics.metric import Metric, number
 from kdstore.metrics.transform import Transform
 from kdstore.native import Lanes, Span, inline
@@ -41,8 +41,6 @@ class GreatCircle(AxisRule):
     """
 
     radius: float
-
-    sum_of_squares = SumOfSquares.sum_of_squares
 
     def measure(self, source: Source, query: Span) -> Lanes:
         keys = self.sum_of_squares(source, query)
@@ -95,7 +93,9 @@ class OntoSphere(Transform):
         # Four sines at once: of each angle, folded into ±90, and of its complement.
         position = numbered(np.int64, 4)
         angles = where(position < 2, full(latitude, 4), longitude)
-        folded = where(angles > 90.0, 180.0 - angles, where(angles < -90.0, -180.0 - angles, angles))
+        folded = where(
+            angles > 90.0, 180.0 - angles, where(angles < -90.0, -180.0 - angles, angles)
+        )
         sines = _sine_of_degrees(where((position & 1) == 0, folded, 90.0 - absolute(angles)))
         image[0], image[1] = lane(sines, 1) * lane(sines, 3), lane(sines, 1) * lane(sines, 2)
         image[2] = lane(sines, 0) if absolute(latitude) <= 90 else np.nan

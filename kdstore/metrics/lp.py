@@ -11,12 +11,6 @@ from kdstore.tree.view import Source
 class AxisRule(Rule):
     gaps: PlainGaps | WeightedGaps
 
-
-class SumOfSquares(AxisRule):
-    """The key is the squared distance. A scan can bound any rule of this class by products."""
-
-    key_power = 2
-
     def sum_of_squares(self, source: Source, query: Span) -> Lanes:
         offset = self.gaps.offset(source, 0, query[0])
         keys = offset * offset
@@ -25,7 +19,13 @@ class SumOfSquares(AxisRule):
             keys += offset * offset
         return keys
 
-    measure = sum_of_squares
+
+class SumOfSquares(AxisRule):
+    """The key is the squared distance. A scan can bound any rule of this class by products."""
+
+    key_power = 2
+
+    measure = AxisRule.sum_of_squares
 
     def distances(self, keys: Lanes) -> Lanes:
         return square_root(keys)

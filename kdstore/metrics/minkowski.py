@@ -39,7 +39,9 @@ class SumOfPowers(LargestGap):
         extent = sides.zeros()
         for axis in range(tree.dims):
             extent += sides.high(axis) - sides.low(axis)
-        return self.measure(sides, query) * where(extent == 0.0, 1.0, sides.zeros() + 1 - _POWER_ERROR)
+        return self.measure(sides, query) * where(
+            extent == 0.0, 1.0, sides.zeros() + 1 - _POWER_ERROR
+        )
 
     def upper_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
         sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)

@@ -11,7 +11,17 @@ from kdstore.metrics.minkowski import Minkowski
 from kdstore.metrics.periodic import Periodic
 from kdstore.metrics.tanimoto import Tanimoto
 
-_PLAIN = Euclidean, Manhattan, Chebyshev, Mahalanobis, Cosine, Correlation, Tanimoto, Hamming, Haversine
+_PLAIN = (
+    Euclidean,
+    Manhattan,
+    Chebyshev,
+    Mahalanobis,
+    Cosine,
+    Correlation,
+    Tanimoto,
+    Hamming,
+    Haversine,
+)
 CLASSES: dict[str, type[Metric]] = {cls.name: cls for cls in (*_PLAIN, Minkowski, Periodic)}
 NAMES = tuple(cls.name for cls in _PLAIN)  # those that need no parameter
 

@@ -27,7 +27,9 @@ _PYTHON_CALLS = (
 # A fork waits for a load, so that no child inherits a half-done one.
 _loading = threading.RLock()
 os.register_at_fork(
-    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading._at_fork_reinit  # type: ignore[attr-defined]
+    before=_loading.acquire,
+    after_in_parent=_loading.release,
+    after_in_child=_loading._at_fork_reinit,  # type: ignore[attr-defined]
 )
 _in_use: list[object] = []
 

@@ -63,7 +63,8 @@ class Cloud(Struct):
                 samples += 1
             share = 1.0 / samples
             spread = minimum(
-                (squares - total * total * share) * share
+                (squares - total * total * share)
+                * share
                 * load_first(self.weights, first, width, _AXES_AT_ONCE),
                 load_first(self.caps, first, width, _AXES_AT_ONCE),
             )

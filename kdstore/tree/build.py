@@ -120,13 +120,15 @@ class TreeWriter:
         """
         if not len(ids):
             return np.empty(0, np.int32)
-        sources = {("points", "boxes"): np.require(points, requirements="CA")}
+        sources = {("points", "boxes"): np.require(points, requirements=["C", "A"])}
         if embedded is not None:
-            sources["embedded", "embedded_boxes"] = np.require(embedded, requirements="CA")
+            sources["embedded", "embedded_boxes"] = np.require(embedded, requirements=["C", "A"])
         *_, searched = sources.values()
         part = _Part(_cloud(searched, self._split, self._weights), ids, boundary)
         largest = min(_PIECE_BYTES // searched[0].nbytes, -(-len(ids) // self._workers))
-        pieces = part.pieces(depth, max(left_size(max(largest, 1) + 1), _NODE_POINTS), self._workers)
+        pieces = part.pieces(
+            depth, max(left_size(max(largest, 1) + 1), _NODE_POINTS), self._workers
+        )
         tasks = [partial(part.finish, piece, sources) for piece in pieces]
         for arrays in threads.in_order(tasks, min(self._workers, len(tasks))):
             self._emit(arrays)

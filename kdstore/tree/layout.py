@@ -98,7 +98,7 @@ class Tree:
         dims = points.shape[1]
         first = (rows >> LEAF_BITS).astype(np.int64) * (dims * LEAF) + (rows & (LEAF - 1))
         if dims > len(first):
-            return points.take(first[:, None] + np.arange(dims) * LEAF)
+            return np.asarray(points.take(first[:, None] + np.arange(dims) * LEAF))
         result = np.empty((len(first), dims), points.dtype)
         for axis in range(dims):
             result[:, axis] = points.reshape(-1)[axis * LEAF :].take(first)

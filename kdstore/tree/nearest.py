@@ -64,10 +64,10 @@ class Nearest(Collector):
 
     def hits(self, keys: Lanes, ids: Span, rows: int) -> int:
         """A bit for each row that comes before the bound."""
-        rows &= bits(keys <= self.bound)
-        if self.last_id != NO_ID and rows:
-            rows &= bits((keys < self.bound) | (load(ids, 0, LEAF) < self.last_id))
-        return rows
+        hits: int = rows & bits(keys <= self.bound)
+        if self.last_id != NO_ID and hits:
+            hits &= bits((keys < self.bound) | (load(ids, 0, LEAF) < self.last_id))
+        return hits
 
     def write(
         self, rule: Rule, keys: Span, found: Span, count: int, row: int, distances: Span, ids: Span

@@ -3,7 +3,18 @@
 import numpy as np
 
 from kdstore.native import Span, inline, outlined
-from kdstore.native.lanes import bits, convert, full, lane, load, local, reinterpret, shift_up, store, where
+from kdstore.native.lanes import (
+    bits,
+    convert,
+    full,
+    lane,
+    load,
+    local,
+    reinterpret,
+    shift_up,
+    store,
+    where,
+)
 from kdstore.tree.rule import Rule
 from kdstore.tree.select import scattered
 
@@ -66,9 +77,11 @@ def sort_pairs(keys: Span, ids: Span, start: int, stop: int, first: int, last: i
                 # The larger side waits, so that at most log2(count) sides ever do.
                 pivot = _partition(keys, ids, start, stop)
                 if pivot - start < stop - pivot:
-                    waiting[pending], waiting[pending + 1], stop = pivot + 1, stop, pivot
+                    waiting[pending], waiting[pending + 1] = pivot + 1, stop
+                    stop = pivot
                 else:
-                    waiting[pending], waiting[pending + 1], start = start, pivot, pivot + 1
+                    waiting[pending], waiting[pending + 1] = start, pivot
+                    start = pivot + 1
                 pending += 2
                 continue
             _sort_few(keys, ids, start, stop - start)

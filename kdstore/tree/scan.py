@@ -116,12 +116,19 @@ def multiplying(queries: Array, low: Array, high: Array, weights: Array) -> Mult
     interleaved = np.ascontiguousarray((-2 * moved).reshape(-1, _TOGETHER, dims).swapaxes(1, 2))
     room = np.empty((dims + 1) * LEAF, np.float32)
     room = room[-room.ctypes.data % 64 // 4 :]
-    return Multiplying(origin, weights / radius, radius**2, trusted, interleaved, norms, count, room)
+    return Multiplying(
+        origin, weights / radius, radius**2, trusted, interleaved, norms, count, room
+    )
 
 
 @kernel
 def bound_leaves(
-    tree: TreeView, method: Measuring | Multiplying, start: int, stop: int, table: Span, columns: int
+    tree: TreeView,
+    method: Measuring | Multiplying,
+    start: int,
+    stop: int,
+    table: Span,
+    columns: int,
 ) -> int:
     for leaf in range(start, stop):
         method.bound_leaf(tree, leaf, after(table, tree.first_place * FAN + leaf), columns)

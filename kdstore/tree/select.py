@@ -26,7 +26,9 @@ _MANY = 2048
 @inline
 def scattered(seed: int, count: int) -> int:
     """A position below `count` that looks random, so that no order of input is a bad case."""
-    return (((seed * 0x5851F42D4C957F2D) >> 32 & 0x7FFFFFFF) * count) >> 31
+    # 31 bits at a time, because a signed overflow is undefined in a kernel.
+    share = (seed & 0x7FFFFFFF) * 0x4F1BBCDD & 0x7FFFFFFF
+    return (share * count) >> 31
 
 
 @inline

@@ -46,7 +46,9 @@ class Collector(Struct):
     def expect(self, row: int, distances: Span, ids: Span) -> None:
         """A chance to prefetch where a later query's answer will go."""
 
-    def take_whole(self, tree: TreeView, rule: Rule, query: Span, level: int, node: int, slots: int) -> int:
+    def take_whole(
+        self, tree: TreeView, rule: Rule, query: Span, level: int, node: int, slots: int
+    ) -> int:
         """Deal with any of a node's slots outright, and return those still to be entered."""
         return slots
 
@@ -136,7 +138,9 @@ def _descend(
             # Among many equal points, only boxes with a low enough id need a visit.
             bounds = load(gaps, level * FAN, FAN)
             least_ids = load(tree.least_ids, (tree.level_starts[level] + node) * FAN, FAN)
-            beyond = (bounds > found.reach) | ((bounds == found.reach) & (least_ids > found.last_id))
+            beyond = (bounds > found.reach) | (
+                (bounds == found.reach) & (least_ids > found.last_id)
+            )
             if bits(beyond) >> slot & 1:
                 store(tags, level * FAN, where(beyond, NO_TAG, queued))
                 continue

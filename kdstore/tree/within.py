@@ -39,24 +39,26 @@ class Within(Collector):
         self.used = 0
 
     def hits(self, rule: Rule, keys: Lanes, rows: int) -> int:
-        rows &= bits(keys <= self.reach)
-        doubtful = rows & bits(keys > self.surely)
+        hits: int = rows & bits(keys <= self.reach)
+        doubtful = hits & bits(keys > self.surely)
         if doubtful:
             spilled = local(np.float64, LEAF)
             store(spilled, 0, keys)
             while doubtful:
                 first = first_bit(doubtful) & -4
                 outside = bits(rule.distances(load(spilled, first, 4)) > self.radius) << first
-                rows &= ~(outside & doubtful)
+                hits &= ~(outside & doubtful)
                 doubtful &= ~(15 << first)
-        return rows
+        return hits
 
 
 class Count(Within):
     def offer(self, rule: Rule, keys: Lanes, ids: Span, rows: int) -> None:
         self.used += count_bits(self.hits(rule, keys, rows))
 
-    def take_whole(self, tree: TreeView, rule: Rule, query: Span, level: int, node: int, slots: int) -> int:
+    def take_whole(
+        self, tree: TreeView, rule: Rule, query: Span, level: int, node: int, slots: int
+    ) -> int:
         if slots:
             farthest = rule.upper_bounds(tree, tree.level_starts[level] + node, query)
             inside = slots & bits(farthest <= self.surely)

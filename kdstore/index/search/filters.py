@@ -54,7 +54,9 @@ class Filter:
             rows = np.flatnonzero(matching)
             rows = rows[np.argsort(tree.ids[rows])]
             points, ids = tree.points_at(rows), tree.ids[rows]
-            own = tree_in_memory(points, ids, space.embed(points), space.weights, worker_count(None))
+            own = tree_in_memory(
+                points, ids, space.embed(points), space.weights, worker_count(None)
+            )
             return Member.of(own, None, count)
         shown = np.zeros(tree.leaves * LEAF // 8, np.uint8)
         shown[: -(-tree.count // 8)] = np.packbits(matching, bitorder="little")

@@ -57,7 +57,9 @@ class Forest:
         """The same trees, over the points before any transform."""
         return Table(
             [
-                view.replaced(points=view.given, boxes=tree.arrays["boxes"], dims=view.given.shape[1])
+                view.replaced(
+                    points=view.given, boxes=tree.arrays["boxes"], dims=view.given.shape[1]
+                )
                 for tree, view, _ in self.members
             ]
         )

@@ -31,7 +31,12 @@ def nearest_collector(
 
 
 def find_nearest(
-    forest: Forest, collector: Callable[[], Nearest], queries: Array, k: int, workers: int | None, method: str
+    forest: Forest,
+    collector: Callable[[], Nearest],
+    queries: Array,
+    k: int,
+    workers: int | None,
+    method: str,
 ) -> Neighbours:
     check_method(method)
     check_size(len(queries) * int(k), "ask for fewer, or use query_batches")
@@ -41,7 +46,7 @@ def find_nearest(
 
 
 def shortcut(forest: Forest, collector: Nearest) -> tuple[Any, ...]:
-    """The machine code for a few queries and its fixed arguments, or () if threads cannot share them."""
+    """The code for a few queries and its fixed arguments, or () if threads cannot share them."""
     if not is_shareable(collector):
         return ()
     fixed = (forest.table, forest.space.rule, collector)
@@ -85,7 +90,9 @@ def find_within(
     distances, ids = np.empty(total), np.empty(total, np.int64)
 
     def collector() -> Listing:
-        return Listing(0.0, 0, 0.0, 0.0, 0, radii, offsets, np.empty(room), np.empty(room, np.int64))
+        return Listing(
+            0.0, 0, 0.0, 0.0, 0, radii, offsets, np.empty(room), np.empty(room, np.int64)
+        )
 
     if total:
         job = Job(forest, collector, queries, distances, ids)

@@ -55,7 +55,9 @@ class Searching:
         count = len(points)
         # A call of a few points is mostly Python, so options seen before skip their checks.
         try:
-            code, table, rule, collector, budget = forest.prepared[k, max_distance, eps, workers, method]
+            code, table, rule, collector, budget = forest.prepared[
+                k, max_distance, eps, workers, method
+            ]
         except (KeyError, TypeError):
             pass
         else:
@@ -65,12 +67,28 @@ class Searching:
                 space = forest.space
                 images = points if space.embedded_dims is None else space.prepare(points)
                 width = space.query_width
-                done = code(table, rule, collector, images, width, AS_GIVEN, distances, ids, 0, count, budget)
+                done = code(
+                    table,
+                    rule,
+                    collector,
+                    images,
+                    width,
+                    AS_GIVEN,
+                    distances,
+                    ids,
+                    0,
+                    count,
+                    budget,
+                )
                 if done == count:
                     return _new_tuple(Neighbours, (distances, ids))
         make = queries.nearest_collector(forest, k, max_distance, eps)
         found = queries.find_nearest(forest, make, points, k, workers, method)
-        if count <= _SMALL_BATCH and method != "scan" and (quick := queries.shortcut(forest, make())):
+        if (
+            count <= _SMALL_BATCH
+            and method != "scan"
+            and (quick := queries.shortcut(forest, make()))
+        ):
             options = (int(k), float(max_distance), float(eps), workers, method)
             forest.remember(options, lambda: (*quick, 4 * TRIAL_WORK // visit_work(forest)))
         return Neighbours(found.distances[0], found.ids[0]) if single else found
@@ -159,7 +177,9 @@ class Searching:
         graph, start = Neighbours(np.empty(shape), np.empty(shape, np.int64)), 0
         for own_ids in snapshot.id_batches(4 * _batch_size(whole_forest(snapshot), 1)):
             rows = slice(start, start + len(own_ids))
-            _find_others(snapshot, own_ids, Neighbours(graph.distances[rows], graph.ids[rows]), workers)
+            _find_others(
+                snapshot, own_ids, Neighbours(graph.distances[rows], graph.ids[rows]), workers
+            )
             start = rows.stop
         return graph
 

@@ -41,7 +41,9 @@ class Translation(JITCodeLibrary):  # type: ignore[misc]
         for library in libraries:
             if isinstance(library, Translation):
                 yield from library._texts
-                libraries += [new for new in dict.fromkeys(library._callees) if new not in libraries]
+                libraries += [
+                    new for new in dict.fromkeys(library._callees) if new not in libraries
+                ]
             else:
                 yield library.get_llvm_str()
 

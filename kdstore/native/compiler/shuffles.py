@@ -12,23 +12,29 @@ _AVX2_WORDS = 8
 
 def compress(b: Any, span: Any, at: Any, values: Any, chosen: Any) -> None:
     """Store the chosen lanes side by side, by the best means that the processor has."""
-    count = values.type.count
+    count, width = values.type.count, b.bit_width(values.type)
+    # One register at a time: LLVM miscompiles a longer compress.
     if host().has("avx512f"):
-        # Packing in a register and then storing is fast on every chip; the packing store is not.
-        mask = b.bitcast(b.trunc(chosen, b.integer(count)), b.vector(b.BOOL, count))
-        name = f"llvm.experimental.vector.compress.{b.suffix(values.type)}"
-        packed = b.intrinsic(name, values.type, values, mask, values.type(ir.Undefined))
-        b.store(packed, b.lanes_address(span, at, count), align=1)
-        return
-    step = 32 * _AVX2_WORDS // b.bit_width(values.type) if host().has("avx2") else 1
+        step, pack = min(512 // width, count), _pack_by_instruction
+    else:
+        step, pack = 256 // width if host().has("avx2") else 1, _pack_by_table
     for first in range(0, count, step):
         mask = b.and_(b.lshr(chosen, b.I64(first)), b.I64(2**step - 1))
         part = b.pick(values, range(first, first + step))
-        b.store(part if step == 1 else _pack(b, part, mask), b.lanes_address(span, at, step), 1)
+        b.store(part if step == 1 else pack(b, part, mask), b.lanes_address(span, at, step), 1)
         at = b.add(at, b.ctpop(mask))
 
 
-def _pack(b: Any, values: Any, mask: Any) -> Any:
+def _pack_by_instruction(b: Any, values: Any, mask: Any) -> Any:
+    """Packing in a register and then storing is fast on every chip; the packing store is not."""
+    count = values.type.count
+    chosen = b.bitcast(b.trunc(mask, b.integer(count)), b.vector(b.BOOL, count))
+    name = f"llvm.experimental.vector.compress.{b.suffix(values.type)}"
+    # Merging into the values themselves avoids a false dependency on AMD's chips.
+    return b.intrinsic(name, values.type, values, chosen, values)
+
+
+def _pack_by_table(b: Any, values: Any, mask: Any) -> Any:
     """One AVX2 register with its chosen lanes first, through a table of permutations."""
     count, words = values.type.count, b.vector(b.I32, _AVX2_WORDS)
     name, size = f"packing_{count}", _AVX2_WORDS // count

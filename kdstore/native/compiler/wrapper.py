@@ -60,7 +60,9 @@ def _unpack(b: Builder, kind: Kind, value: Any) -> Any:
         case ("struct", _, *kinds):
             members = [member(position, kind) for position, kind in enumerate(kinds)]
             return cgutils.alloca_once_value(b, cgutils.make_anonymous_struct(b, members))
-    return b.intrinsic("PyLong_AsLongLong" if kind == ("int",) else "PyFloat_AsDouble", layout, value)
+    return b.intrinsic(
+        "PyLong_AsLongLong" if kind == ("int",) else "PyFloat_AsDouble", layout, value
+    )
 
 
 def _array(b: Builder, value: Any) -> tuple[Any, Any]:
