@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 
 from kdstore.errors import InputError
-from kdstore.index.sources import listing
+from kdstore.index.inputs.sources import listing
 from kdstore.tree.layout import Array
 
 

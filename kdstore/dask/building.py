@@ -23,8 +23,8 @@ from kdstore.dask.shards import ShardSet
 from kdstore.errors import IndexExistsError, InputError, StorageError
 from kdstore.index.bulk import parse_memory
 from kdstore.index.bulk.sorting import refuse_repeats
+from kdstore.index.inputs.sources import Column
 from kdstore.index.search.arguments import count_of
-from kdstore.index.sources import Column
 from kdstore.metrics import Mahalanobis, Metric, Space, resolve
 from kdstore.storage import disk
 from kdstore.storage.lock import writer_lock

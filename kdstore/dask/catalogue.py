@@ -9,8 +9,8 @@ import numpy as np
 from kdstore.dask.regions import MAX_SHARDS, Regions
 from kdstore.errors import CorruptIndexError
 from kdstore.index import Index, open_index
-from kdstore.index.records import damaged, require_intact
-from kdstore.index.schema import write_record
+from kdstore.index.stored.records import damaged, require_intact
+from kdstore.index.stored.schema import write_record
 from kdstore.metrics import Space
 from kdstore.storage import ArraySpec, Draft, Version
 

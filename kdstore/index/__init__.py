@@ -10,7 +10,7 @@ writes a new segment, into which small ones merge; a delete writes a list of row
 
 from kdstore.index.handle import Index
 from kdstore.index.opening import build, open_index
-from kdstore.index.snapshot import Rows
+from kdstore.index.stored.snapshot import Rows
 from kdstore.index.validation import Report, validate
 
 __all__ = ["Index", "Report", "Rows", "build", "open_index", "validate"]

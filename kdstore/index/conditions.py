@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kdstore.errors import InputError
-from kdstore.index.schema import Schema
-from kdstore.index.segment import Segment, locate
-from kdstore.index.snapshot import NO_NEIGHBOUR, Snapshot, column_type
+from kdstore.index.stored.schema import Schema
+from kdstore.index.stored.segment import Segment, locate
+from kdstore.index.stored.snapshot import NO_NEIGHBOUR, Snapshot, column_type
 from kdstore.index.values import TEXT, Array, DType, Flags, Ints, as_ids, plain_value, type_name
 
 Value: TypeAlias = Any

@@ -12,9 +12,9 @@ import numpy as np
 from kdstore.errors import InputError
 from kdstore.index.bulk import Progress
 from kdstore.index.search import Searching
-from kdstore.index.snapshot import Rows, Snapshot
-from kdstore.index.transaction import Budgets, Transaction
+from kdstore.index.stored.snapshot import Rows, Snapshot
 from kdstore.index.values import Array, DType, Ints, type_name
+from kdstore.index.writing.transaction import Budgets, Transaction
 from kdstore.storage import FORMAT_VERSION, Draft, Version
 
 

@@ -7,10 +7,10 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from kdstore.errors import IndexExistsError, IndexNotFoundError, InputError
-from kdstore.index.building import write_index
 from kdstore.index.bulk import Budget, Progress, parse_memory
 from kdstore.index.handle import Index, Writing
-from kdstore.index.intake import Intake
+from kdstore.index.inputs.intake import Intake
+from kdstore.index.writing.building import write_index
 from kdstore.metrics import Metric, resolve
 from kdstore.storage import Version, lock
 from kdstore.storage.version import absolute

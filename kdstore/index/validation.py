@@ -9,9 +9,9 @@ import numpy as np
 
 from kdstore.errors import CorruptIndexError, InputError
 from kdstore.index.bulk import Progress
-from kdstore.index.schema import Schema
-from kdstore.index.segment import Segment, locate
-from kdstore.index.snapshot import Snapshot
+from kdstore.index.stored.schema import Schema
+from kdstore.index.stored.segment import Segment, locate
+from kdstore.index.stored.snapshot import Snapshot
 from kdstore.native import threads
 from kdstore.storage import Version
 from kdstore.tree.layout import Tree

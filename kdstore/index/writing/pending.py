@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from kdstore.index.form import Form
-from kdstore.index.intake import Batch, joined
-from kdstore.index.segment import Segment
+from kdstore.index.inputs.form import Form
+from kdstore.index.inputs.intake import Batch, joined
+from kdstore.index.stored.segment import Segment
 from kdstore.index.values import Array, Flags, Ints
 
 _BYTES_PER_BATCH = 500

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 from kdstore.errors import InputError
 from kdstore.index.bulk import Budget
-from kdstore.index.intake import Batch
-from kdstore.index.merging import to_rewrite
-from kdstore.index.records import damaged, require_intact
-from kdstore.index.segment import Segment, segment_key
-from kdstore.index.snapshot import Snapshot
-from kdstore.index.staging import Staging
+from kdstore.index.inputs.intake import Batch
+from kdstore.index.stored.records import damaged, require_intact
+from kdstore.index.stored.segment import Segment, segment_key
+from kdstore.index.stored.snapshot import Snapshot
 from kdstore.index.values import Ints
+from kdstore.index.writing.merging import to_rewrite
+from kdstore.index.writing.staging import Staging
 from kdstore.storage import Draft
 
 

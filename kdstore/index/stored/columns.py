@@ -13,7 +13,7 @@ import numpy as np
 
 from kdstore.errors import CorruptIndexError
 from kdstore.index.bulk import Budget, Pile
-from kdstore.index.text import BYTES_PER_WORD, Entries, TextPool
+from kdstore.index.stored.text import BYTES_PER_WORD, Entries, TextPool
 from kdstore.index.values import TEXT, Array, DType, Flags, Values
 from kdstore.storage import ArraySpec
 

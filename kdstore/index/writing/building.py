@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from kdstore.errors import InputError
 from kdstore.index.bulk import Budget
-from kdstore.index.intake import Intake
-from kdstore.index.schema import SPLITS, Schema, check_attrs, pack_categories, write_records
-from kdstore.index.segment import segment_key
-from kdstore.index.staging import Staging
+from kdstore.index.inputs.intake import Intake
+from kdstore.index.stored.schema import SPLITS, Schema, check_attrs, pack_categories, write_records
+from kdstore.index.stored.segment import segment_key
+from kdstore.index.writing.staging import Staging
 from kdstore.metrics import Metric, Space
 from kdstore.storage import Draft, Version
 

@@ -8,9 +8,9 @@ import numpy as np
 from kdstore.errors import InputError
 from kdstore.index import limits
 from kdstore.index.bulk import Budget
-from kdstore.index.form import Categories, Form, infer_form
-from kdstore.index.sources import Column, Points, as_table, listing
-from kdstore.index.text import BYTES_PER_WORD, require_storable
+from kdstore.index.inputs.form import Categories, Form, infer_form
+from kdstore.index.inputs.sources import Column, Points, as_table, listing
+from kdstore.index.stored.text import BYTES_PER_WORD, require_storable
 from kdstore.index.values import Array, Ints, Values
 
 _CHUNK_BYTES = 8 << 20

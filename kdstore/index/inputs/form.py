@@ -8,8 +8,8 @@ import numpy as np
 
 from kdstore.errors import InputError
 from kdstore.index import limits
-from kdstore.index.sources import Column, Points
-from kdstore.index.text import require_storable
+from kdstore.index.inputs.sources import Column, Points
+from kdstore.index.stored.text import require_storable
 from kdstore.index.values import TEXT, Array, DType, Values, cast_exactly
 
 Categories: TypeAlias = dict[int, dict[str, int]]

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdstore.errors import InputError
+from kdstore.index.inputs.sources import listing
 from kdstore.index.limits import MAX_ID
-from kdstore.index.records import damaged, whole_number
-from kdstore.index.schema import CATEGORIES, SCHEMA, Schema
-from kdstore.index.segment import Found, Segment, locate
-from kdstore.index.sources import listing
+from kdstore.index.stored.records import damaged, whole_number
+from kdstore.index.stored.schema import CATEGORIES, SCHEMA, Schema
+from kdstore.index.stored.segment import Found, Segment, locate
 from kdstore.index.values import TEXT, Array, DType, Ints, as_ids
 from kdstore.storage import Version
 

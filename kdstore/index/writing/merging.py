@@ -8,7 +8,7 @@ times that a point is rewritten, grow with the logarithm of the size.
 
 from collections.abc import Sequence
 
-from kdstore.index.segment import Segment
+from kdstore.index.stored.segment import Segment
 
 _LARGEST_RATIO = 4
 """The largest segment absorbs the others once they hold a quarter as many points."""

@@ -12,11 +12,11 @@ import numpy as np
 
 from kdstore.errors import InputError
 from kdstore.index import limits
-from kdstore.index.columns import NUMBER_TYPES, column_specs
-from kdstore.index.form import Categories, Form
-from kdstore.index.records import damaged, require_intact
-from kdstore.index.sources import Points
-from kdstore.index.text import require_storable
+from kdstore.index.inputs.form import Categories, Form
+from kdstore.index.inputs.sources import Points
+from kdstore.index.stored.columns import NUMBER_TYPES, column_specs
+from kdstore.index.stored.records import damaged, require_intact
+from kdstore.index.stored.text import require_storable
 from kdstore.index.values import TEXT, Array, type_name
 from kdstore.metrics import Space
 from kdstore.storage import ArraySpec, Draft, Version

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdstore.errors import CorruptIndexError
-from kdstore.index.columns import StoredColumn
-from kdstore.index.deletions import Deletions
-from kdstore.index.idmap import ABSENT, IdMap, by_id_rows
 from kdstore.index.limits import MAX_ID
-from kdstore.index.records import arrays_of, whole_number
-from kdstore.index.schema import Schema
+from kdstore.index.stored.columns import StoredColumn
+from kdstore.index.stored.deletions import Deletions
+from kdstore.index.stored.idmap import ABSENT, IdMap, by_id_rows
+from kdstore.index.stored.records import arrays_of, whole_number
+from kdstore.index.stored.schema import Schema
 from kdstore.index.values import Array, Ints
 from kdstore.storage import Draft, Version
 from kdstore.tree.layout import Tree, array_rows

@@ -9,15 +9,15 @@ import numpy as np
 from kdstore.errors import InputError, KdstoreError
 from kdstore.index.bulk import Budget, Pile, Progress
 from kdstore.index.bulk.sorting import refuse_repeats
-from kdstore.index.form import Categories
-from kdstore.index.intake import Batch, Intake, default_ids, joined
-from kdstore.index.pending import Pending
-from kdstore.index.revision import Revision
-from kdstore.index.schema import pack_categories, write_records
-from kdstore.index.segment import Segment, locate
-from kdstore.index.snapshot import Snapshot, unknown_id
-from kdstore.index.staging import Staging
+from kdstore.index.inputs.form import Categories
+from kdstore.index.inputs.intake import Batch, Intake, default_ids, joined
+from kdstore.index.stored.schema import pack_categories, write_records
+from kdstore.index.stored.segment import Segment, locate
+from kdstore.index.stored.snapshot import Snapshot, unknown_id
 from kdstore.index.values import Array, Flags, Ints, as_ids
+from kdstore.index.writing.pending import Pending
+from kdstore.index.writing.revision import Revision
+from kdstore.index.writing.staging import Staging
 from kdstore.storage import Draft, Version
 
 Budgets: TypeAlias = Callable[[Progress | None], Budget]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdstore.errors import CorruptIndexError
-from kdstore.index.records import arrays_of, require_intact, whole_number
+from kdstore.index.stored.records import arrays_of, require_intact, whole_number
 from kdstore.index.values import Array, Flags, Ints
 from kdstore.storage import Draft, Version
 from kdstore.tree.layout import LEAF, leaf_count

@@ -7,11 +7,11 @@ import numpy as np
 
 from kdstore.errors import CorruptIndexError, InputError
 from kdstore.index.bulk import Budget, Pile, sort_by_id, write_tree
-from kdstore.index.columns import ColumnWriter
-from kdstore.index.form import Form
-from kdstore.index.intake import Batch
-from kdstore.index.schema import Schema
-from kdstore.index.segment import Segment, segment_rows
+from kdstore.index.inputs.form import Form
+from kdstore.index.inputs.intake import Batch
+from kdstore.index.stored.columns import ColumnWriter
+from kdstore.index.stored.schema import Schema
+from kdstore.index.stored.segment import Segment, segment_rows
 from kdstore.index.values import Array, Ints
 from kdstore.storage import Draft
 

@@ -1,0 +1,1 @@
+"""What a commit holds, as a reader sees it: snapshot -> schema, segment -> idmap, columns..."""

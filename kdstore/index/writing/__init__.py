@@ -1,0 +1,1 @@
+"""New commits: building, transaction -> pending, revision -> merging, staging -> columns."""
