@@ -13,8 +13,8 @@ from kdstore.tree.layout import LEAF
 
 if TYPE_CHECKING:
     from kdstore.index.conditions import Conditions
-    from kdstore.index.segment import Segment
-    from kdstore.index.snapshot import Snapshot
+    from kdstore.index.stored.segment import Segment
+    from kdstore.index.stored.snapshot import Snapshot
 
 # Boxes drawn around all the points prune badly for a few of them, so those get their own tree.
 _OWN_TREE_SHARE = 0.25

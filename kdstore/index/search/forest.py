@@ -11,7 +11,7 @@ from kdstore.tree.layout import FAN, Array, Tree, array_shapes
 from kdstore.tree.view import TreeView, view_of
 
 if TYPE_CHECKING:
-    from kdstore.index.snapshot import Snapshot
+    from kdstore.index.stored.snapshot import Snapshot
 
 _REMEMBERED = 64
 

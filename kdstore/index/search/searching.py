@@ -17,7 +17,7 @@ from kdstore.index.search.results import Hits, Neighbours, check_size
 from kdstore.tree.layout import Array
 
 if TYPE_CHECKING:
-    from kdstore.index.snapshot import Snapshot
+    from kdstore.index.stored.snapshot import Snapshot
 
 _SMALL_BATCH = 64
 _BATCH_VALUES = 1 << 22  # coordinates and neighbours in a streamed batch
