@@ -68,7 +68,9 @@ def run_page(page):
             run_console(block)
         elif language == "pycon":
             test = doctest.DocTestParser().get_doctest(block, names, page.name, str(page), 0)
-            assert not doctest.DocTestRunner(optionflags=LENIENT).run(test, clear_globs=False).failed
+            assert (
+                not doctest.DocTestRunner(optionflags=LENIENT).run(test, clear_globs=False).failed
+            )
             names = test.globs
         elif language == "python":
             exec(compile(block, page.name, "exec"), names)

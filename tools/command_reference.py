@@ -22,7 +22,9 @@ the formats and how coordinates are chosen.
 
 def reference() -> str:
     shared = options.input_options(click.Command("input")).params
-    sections = [_section(command, {one.name for one in shared}) for command in main.commands.values()]
+    sections = [
+        _section(command, {one.name for one in shared}) for command in main.commands.values()
+    ]
     return "\n".join([OPENING, *sections, "## Input options\n", _table(shared)])
 
 

@@ -51,15 +51,21 @@ class _Tool(click.Group):
             verb = ctx.invoked_subcommand
             advice = f"Try 'kdstore {verb} --help'." if verb else "Try 'kdstore --help'."
             raise click.UsageError(f"{printable(error.format_message())}\n{advice}") from error
-        except (KdstoreError, OSError, MemoryError) as error:
-            raise click.ClickException(printable(_describe(error))) from error
+        except (KdstoreError, OSError, MemoryError, KeyboardInterrupt) as error:
+            raise click.ClickException(_describe(error)) from error
         return result
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: BaseException) -> str:
+    """The cause, and on a second line any notes, such as that a commit stands all the same."""
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error) or "out of memory"
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, KeyboardInterrupt):
+        cause = "interrupted"
+    else:
+        cause = str(error) or "out of memory"
+    notes = " ".join(getattr(error, "__notes__", ()))
+    return "\n".join(map(printable, filter(None, [cause, notes])))
 
 
 @click.group(

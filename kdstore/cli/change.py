@@ -70,7 +70,7 @@ def build(
     if path.exists() and not settings["overwrite"]:  # known before a long read
         raise IndexExistsError(f"{path} exists; give --overwrite to replace it")
     reader = options.read_input(inputs, settings["memory"])
-    if not reader.sample and not any(profile.filled for profile in reader.profiles.values()):
+    if not any(profile.filled for profile in reader.profiles.values()):
         raise InputError(f"{reader.label} has a header but no rows")
     name = metric and metric.lower().partition(":")[0]
     roles = choose_roles(reader, coordinates=coords, id=id, target=target, store=store, metric=name)
@@ -84,6 +84,7 @@ def build(
         points = (np.column_stack(list(table.values())) for table in points)
     with (
         progress_bar() as progress,
+        reader.naming_lines(),
         kdstore.build(
             path,
             points,
@@ -135,9 +136,10 @@ def add(
         tables = match.additions(stored)
         if float32:
             tables = _rounded(tables, match.axes)
-        with progress_bar() as progress:
+        with progress_bar() as progress, reader.naming_lines():
             ids = index.add(tables, ids=match.id_name, columns=stored or None, progress=progress)
-        span = f" with ids from {ids.min()} to {ids.max()}" if len(ids) else ""
+        span = f" with ids from {ids.min()} to {ids.max()}" if len(ids) > 1 else ""
+        span = f" with id {ids[0]}" if len(ids) == 1 else span
         say(f"Added {counted(len(ids), 'point')}{span}; {path} holds {len(index):,}")
 
 
@@ -195,8 +197,9 @@ def _tell_choices(reader: "Reader", roles: "Roles", metric: str, scaled: bool) -
     }
     show_fields(choices, err=True)
     for name in roles.stored:
-        if (profile := reader.profiles[name]).spoilt and name not in {*reader.text, roles.target}:
-            say(f"Note: {name!r} is stored as text, since {profile.stray!r} is not a plain number")
+        profile = reader.profiles[name]
+        if profile.mostly_numbers and profile.has_stray and not profile.spoilt:
+            say(f"Note: {name!r} is stored as text, since its values are not all plain numbers")
     sensitive = metric in ("euclidean", "manhattan", "chebyshev", "minkowski") and not scaled
     if sensitive and (uneven := uneven_ranges(reader, roles.coordinates)):
         (wide, most), (narrow, least) = uneven

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from kdstore.index import Index
     from kdstore.io.arrays import Table
 
-_QUERIES_PER_BATCH = 65_536
+_QUERIES_WITH_SHARES = 16_384  # per batch, as there may be many classes
 _LARGEST_K = 20
 
 _target_option = click.option(
@@ -48,6 +48,8 @@ _task_option = click.option(
 @click.option("--sample", type=click.IntRange(1), help="Score only this many of the points.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the folds and the sample.")
 @click.option("--plot", type=options.PATH, help="Draw the score against k in this picture.")
+@options.memory_options
+@options.workers_option
 @options.json_option
 def tune(
     path: Path,
@@ -105,6 +107,8 @@ def tune(
 @options.where_option
 @options.keep_option
 @options.matching_option
+@options.memory_option
+@options.workers_option
 @options.output_options
 @options.input_options
 def predict(
@@ -117,6 +121,7 @@ def predict(
     keep: list[str] | None,
     coords: list[str] | None,
     output: Path | None,
+    memory: str,
     **vote: Any,
 ) -> None:
     """Label each row of a file from its nearest neighbours.
@@ -128,7 +133,7 @@ def predict(
     Example:
       kdstore predict flowers.h5 new-flowers.csv -k 7 --shares
     """
-    from kdstore.cli.results import file_queries, joined
+    from kdstore.cli.results import ROWS_PER_TABLE, Queries, answer_file, joined
     from kdstore.io.matching import Match
     from kdstore.learn import task_of
 
@@ -140,20 +145,20 @@ def predict(
             raise click.UsageError("--shares is for classification")
         report = ClassReport() if task == "classification" else ValueReport()
         vote["where"] = values.where(where, index)
-        reader = options.read_input([input])
+        reader = options.read_input([input], memory)
         kept, truth = [reader.find(name) for name in keep or ()], reader.match(column)
         others = [*kept, truth] if truth else kept
 
-        def tables() -> Iterator["Table"]:
-            match = Match(reader, index, coords)
-            for batch in file_queries(match, others, _QUERIES_PER_BATCH, output, column):
-                table = _predictions(index, batch.points, column, task, shares, vote)
-                if truth:
-                    report.add(batch.others[truth], table["prediction"])
-                copied = {name: batch.others[name] for name in kept}
-                yield joined({"query": batch.numbers, **table}, copied, "query_")
+        def answer(batch: Queries) -> Iterator["Table"]:
+            table = _predictions(index, batch.points, column, task, shares, vote)
+            if truth:
+                report.add(batch.others[truth], table["prediction"])
+            copied = {name: batch.others[name] for name in kept}
+            yield joined({"query": batch.numbers, **table}, copied, "query_")
 
-        options.write_output(tables(), output)
+        size = _QUERIES_WITH_SHARES if shares else ROWS_PER_TABLE
+        tables = answer_file(Match(reader, index, coords), answer, size, others, column)
+        options.write_output(tables, output)
     report.show()
 
 

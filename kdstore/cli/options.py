@@ -45,7 +45,7 @@ def _setting(group: str, *names: str, **details: Any) -> Callable[[Command], Com
     def remember(context: click.Context, option: click.Parameter, value: object) -> None:
         settings = context.meta.setdefault(group, {})
         if value is not None:
-            settings[option.name] = value
+            settings[str(option.name).removeprefix("input_")] = value
 
     return click.option(*names, expose_value=False, callback=remember, **details)
 
@@ -73,8 +73,9 @@ matching_option = click.option(
     "--coords", type=NAMES, help="INPUT's columns for the index's axes, if they have other names."
 )
 keep_option = click.option("--keep", type=NAMES, help="Columns of INPUT to copy to the output.")
+memory_option = click.option("--memory", metavar="SIZE", default="2GB", help="Memory budget.")
 memory_options = _together(
-    click.option("--memory", metavar="SIZE", default="2GB", help="Memory budget."),
+    memory_option,
     click.option("--spill-dir", type=PATH, help="Folder for temporary files.  [default: INDEX's]"),
 )
 timeout_option = click.option(
@@ -82,10 +83,11 @@ timeout_option = click.option(
 )
 input_options = _together(
     _setting("input", "--text", type=NAMES, help="Columns that are text even if they hold digits."),
-    _setting("input", "--input-format", "format", metavar="EXT", help="csv, jsonl, parquet, ..."),
+    _setting("input", "--input-format", metavar="EXT", help="csv, jsonl, parquet, ..."),
     _setting("input", "--encoding", help="Encoding of text files.  [default: utf-8]"),
     _setting("input", "--separator", metavar="CHAR", help="Field separator, or 'tab'."),
     _setting("input", "--decimal", type=click.Choice([".", ","]), help="Decimal mark."),
+    _setting("input", "--thousands", metavar="CHAR", help="Mark between thousands, if any."),
     _setting("input", "--header/--no-header", default=None, help="Whether a row holds names."),
     _setting("input", "--skip", type=click.IntRange(0), help="Lines above the table."),
     _setting("input", "--dataset", "--sheet", metavar="NAME", help="HDF5 dataset or sheet."),
@@ -110,7 +112,7 @@ def k_option(default: int | None, help: str = "Number of neighbours.") -> Callab
     return click.option("-k", type=click.IntRange(1), default=default, help=help)
 
 
-def read_input(paths: Sequence[Path], memory: str = "1GB") -> "Reader":
+def read_input(paths: Sequence[Path], memory: str = "2GB") -> "Reader":
     """Open input files as the input options say, and tell what was guessed about them."""
     from kdstore.io import read
 
@@ -134,6 +136,12 @@ def write_output(tables: Iterable["Table"], output: Path | None) -> None:
         write_stream(tables, sys.stdout.buffer, **{"format": usual, **settings})
     else:
         write(tables, output, **settings)
+
+
+def writes_elsewhere() -> bool:
+    """Whether results stay off the terminal, where a progress bar would get in their way."""
+    output = click.get_current_context().params["output"]
+    return not sys.stdout.isatty() or (output is not None and str(output) != "-")
 
 
 def refuse_to_replace(output: Path | None, *sources: Path | None) -> None:

@@ -12,12 +12,10 @@ from kdstore.cli import options, values
 from kdstore.cli.console import counted, progress_bar, say
 
 if TYPE_CHECKING:
-    from kdstore.cli.results import Queries
     from kdstore.index import Index
     from kdstore.io.arrays import Table
 
 _DEFAULT_K = 5
-_RADIUS_QUERIES = 8192  # per batch: how many neighbours each will have is unknown
 _NOT_TOGETHER = {
     "radius": ["k", "max_distance", "eps", "box"],
     "box": ["k", "max_distance", "eps", "keep", "coords"],
@@ -35,7 +33,7 @@ _NOT_TOGETHER = {
 @click.option("--box", nargs=2, metavar="LOW HIGH", help="All points between two corners.")
 @click.option("--count", is_flag=True, help="Only count the points in the radius or box.")
 @click.option("--max-distance", metavar="R", help="Leave out neighbours farther than this.")
-@click.option("--eps", type=float, help="Allow distances up to 1+EPS times the true ones.")
+@click.option("--eps", default=0.0, help="Allow distances up to 1+EPS times the true ones.")
 @options.where_option
 @click.option(
     "--columns",
@@ -45,6 +43,7 @@ _NOT_TOGETHER = {
 @options.keep_option
 @options.matching_option
 @options.method_option
+@options.memory_option
 @options.workers_option
 @options.output_options
 @options.input_options
@@ -66,10 +65,9 @@ def query(path: Path, input: Path | None, output: Path | None, **asked: Any) -> 
     with kdstore.open(path) as index:
         where = values.where(asked["where"], index)
         if asked["box"]:
-            tables = _in_box(index, where, asked)
+            options.write_output(_in_box(index, where, asked), output)
         else:
-            tables = _neighbours(index, _queries(index, input, output, asked), where, asked)
-        options.write_output(tables, output)
+            options.write_output(_neighbours(index, input, where, asked), output)
 
 
 @click.command()
@@ -88,7 +86,7 @@ def export(path: Path, output: Path) -> None:
     """
     options.refuse_to_replace(output, path)
     with kdstore.open(path) as index:
-        options.write_output(_every_point(index, show_progress=str(output) != "-"), output)
+        options.write_output(_every_point(index), output)
         say(f"Exported {counted(len(index), 'point')}")
 
 
@@ -104,51 +102,49 @@ def _check_usage(input: Path | None, asked: dict[str, Any]) -> None:
             raise click.UsageError(f"--{name} cannot be used with {flag}")
 
 
-def _queries(
-    index: "Index", input: Path | None, output: Path | None, asked: dict[str, Any]
-) -> Iterable["Queries"]:
-    from kdstore.cli.results import ROWS_PER_TABLE, Queries, file_queries
-    from kdstore.io.matching import Match
-
-    if input is None:
-        points = np.stack([values.point(text, index) for text in asked["point"]])
-        return [Queries(np.arange(len(points)), points, {})]
-    reader = options.read_input([input])
-    keep = [reader.find(name) for name in asked["keep"] or ()]
-    size = _RADIUS_QUERIES if asked["radius"] else ROWS_PER_TABLE // (asked["k"] or _DEFAULT_K) + 1
-    return file_queries(Match(reader, index, asked["coords"]), keep, size, output)
-
-
 def _neighbours(
-    index: "Index", batches: Iterable["Queries"], where: Any, asked: dict[str, Any]
-) -> Iterator["Table"]:
-    from kdstore.cli.results import joined, nearest_rows, radius_rows, stored_values
+    index: "Index", input: Path | None, where: Any, asked: dict[str, Any]
+) -> Iterable["Table"]:
+    from kdstore.cli import results
+    from kdstore.io.matching import Match, axis_names
 
     search = {"where": where, "workers": asked["workers"], "method": asked["method"]}
-    radius, limit = (
-        values.distance(text, index, option) if text else np.inf
-        for text, option in (
-            (asked["radius"], "--radius"),
-            (asked["max_distance"], "--max-distance"),
-        )
-    )
+    radius = values.distance(asked["radius"], index, "--radius")
+    limit = values.distance(asked["max_distance"], index, "--max-distance")
     # A missing neighbour has no row, so a larger k would only cost memory.
     k = min(asked["k"] or _DEFAULT_K, len(index) or 1)
     shown = _shown_columns(index, asked["columns"], list(index.columns))
-    for batch in batches:
-        if asked["count"]:
-            counts = index.count_radius(batch.points, radius, **search)
-            yield joined({"query": batch.numbers, "count": counts}, batch.others, "query_")
-            continue
-        if asked["radius"]:
-            owner, found = radius_rows(index.query_radius(batch.points, radius, **search))
-        else:
-            eps = asked["eps"] or 0.0
-            nearest = index.query(batch.points, k, max_distance=limit, eps=eps, **search)
-            owner, found = nearest_rows(*nearest)
+
+    def rows(batch: results.Queries, owner: Any, found: "Table") -> "Table":
         table = {"query": batch.numbers[owner], **found}
-        table = joined(table, stored_values(index, found["id"], shown), "stored_")
-        yield joined(table, {name: kept[owner] for name, kept in batch.others.items()}, "query_")
+        table = results.joined(table, results.stored_values(index, found["id"], shown), "stored_")
+        kept = {name: column[owner] for name, column in batch.others.items()}
+        return results.joined(table, kept, "query_")
+
+    def answer(batch: results.Queries) -> Iterator["Table"]:
+        if asked["radius"] is None:
+            found = index.query(batch.points, k, max_distance=limit, eps=asked["eps"], **search)
+            yield rows(batch, *results.nearest_rows(*found))
+            return
+        counts = index.count_radius(batch.points, radius, **search)
+        if asked["count"]:
+            yield results.joined({"query": batch.numbers, "count": counts}, batch.others, "query_")
+            return
+        # Counting first bounds the memory, however many neighbours there are.
+        cuts = np.flatnonzero(np.diff(counts.cumsum() // results.ROWS_PER_TABLE)) + 1
+        for part in map(batch.part, map(slice, [0, *cuts], [*cuts, None])):
+            yield rows(
+                part, *results.radius_rows(index.query_radius(part.points, radius, **search))
+            )
+
+    if input is None:
+        points = np.stack([values.point(text, index) for text in asked["point"]])
+        table = dict(zip(axis_names(index), points.T, strict=True))
+        return answer(results.Queries(np.arange(len(points)), table, {}))
+    reader = options.read_input([input], asked["memory"])
+    keep = [reader.find(name) for name in asked["keep"] or ()]
+    match = Match(reader, index, asked["coords"])
+    return results.answer_file(match, answer, results.ROWS_PER_TABLE // k + 1, keep)
 
 
 def _in_box(index: "Index", where: Any, asked: dict[str, Any]) -> Iterator["Table"]:
@@ -173,7 +169,7 @@ def _shown_columns(index: "Index", asked: list[str] | None, default: list[str]) 
     return [name if name in axes else values.stored_column(name, index) for name in names]
 
 
-def _every_point(index: "Index", show_progress: bool) -> Iterator["Table"]:
+def _every_point(index: "Index") -> Iterator["Table"]:
     from kdstore.cli.results import coordinates, joined, stored_values
 
     def table(ids: Any, points: Any, stored: "Table") -> "Table":
@@ -184,7 +180,7 @@ def _every_point(index: "Index", show_progress: bool) -> Iterator["Table"]:
         none = index.ids()
         yield table(none, index.points(none), stored_values(index, none, list(index.columns)))
     done = 0
-    with progress_bar(show_progress) as progress:
+    with progress_bar(options.writes_elsewhere()) as progress:
         for rows in index.batches():
             yield table(*rows)
             done += len(rows.ids)

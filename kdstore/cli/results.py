@@ -1,11 +1,11 @@
 """Turn query files into batches of points, and answers into tables."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from kdstore.cli import options
 from kdstore.cli.console import progress_bar
 from kdstore.io.arrays import Column, Table
 from kdstore.io.matching import Match, axis_names
@@ -20,32 +20,39 @@ class Queries(NamedTuple):
     """A batch of query points, with their numbers in the whole input and their other columns."""
 
     numbers: Column
-    points: Any
+    points: Table
     others: Table
 
+    def part(self, rows: slice) -> "Queries":
+        return Queries(self.numbers[rows], _rows(self.points, rows), _rows(self.others, rows))
 
-def file_queries(
-    match: Match, others: Sequence[str], size: int, output: Path | None, target: str | None = None
-) -> Iterator[Queries]:
-    """The queries of a file, at most `size` at a time."""
-    done = 0
-    # A bar would get in the way of results on the same terminal.
-    with progress_bar(wanted=output is not None) as progress:
+
+def answer_file(
+    match: Match,
+    answer: Callable[[Queries], Iterable[Table]],
+    size: int,
+    others: Sequence[str],
+    target: str | None = None,
+) -> Iterator[Table]:
+    """Answer the queries of a file, at most `size` at a time."""
+    done, reader = 0, match.reader
+    with progress_bar(options.writes_elsewhere()) as progress:
         for points, rest in match.queries(others, target):
             count = len(points[match.axes[0]])
+            queries = Queries(np.arange(done, done + count), points, rest)
             for start in range(0, count or 1, size):
-                part = slice(start, start + size)
-                numbers = np.arange(done, done + count)[part]
-                yield Queries(numbers, _rows(points, part), _rows(rest, part))
+                with reader.naming_lines(done + start):
+                    yield from answer(queries.part(slice(start, start + size)))
             done += count
             if progress:
-                progress("querying", done / match.reader.rows if match.reader.rows else None)
+                progress("querying", done / reader.rows if reader.rows else None)
 
 
 def nearest_rows(distances: Column, ids: Column) -> tuple[Column, Table]:
     """The query of each neighbour found, and its rank, id and distance."""
-    owner, place = np.nonzero(found := ids >= 0)
-    return owner, {"rank": place + 1, "id": ids[found], "distance": distances[found]}
+    found = np.flatnonzero(ids >= 0)
+    owner, place = np.divmod(found, ids.shape[1])
+    return owner, {"rank": place + 1, "id": ids.take(found), "distance": distances.take(found)}
 
 
 def radius_rows(hits: Any) -> tuple[Column, Table]:
@@ -78,5 +85,5 @@ def joined(table: Table, more: Table, prefix: str) -> Table:
     return table
 
 
-def _rows(table: Table, part: slice) -> Table:
-    return {name: column[part] for name, column in table.items()}
+def _rows(table: Table, rows: slice) -> Table:
+    return {name: column[rows] for name, column in table.items()}

@@ -48,8 +48,10 @@ def point(text: str, index: "Index", option: str = "--point") -> NDArray[Any]:
     return np.array(values, object if any(index.nominal) else np.float64)
 
 
-def distance(text: str, index: "Index", option: str) -> float:
-    """A number or, on the globe, a length with its unit."""
+def distance(text: str | None, index: "Index", option: str) -> float:
+    """A number or, on the globe, a length with its unit. None is no limit."""
+    if text is None:
+        return np.inf
     match = re.fullmatch(rf"(.*\d\.?)\s*({'|'.join(_METRES)})", text.strip().lower())
     if not match:
         return number(text, option)
@@ -97,6 +99,8 @@ def where(conditions: Sequence[str], index: "Index") -> Any:
                 param_hint="--where",
             )
         kind = index.columns[name].kind
+        if kind == "O" and re.fullmatch(r"[<>]=[1-9][\d.]*|=\d*\.\.\d*", relation + text):
+            raise InputError(f"the column {name!r} holds text, so it has no range of numbers")
         if relation != "=":
             bound = _stored_value(text.strip(), kind)
             parsed[name] = slice(bound, None) if relation == ">=" else slice(None, bound)

@@ -20,16 +20,18 @@ Cells: TypeAlias = Any
 
 T = TypeVar("T")
 
+_WORTH_AN_IMPORT = 50_000
+
 
 def text_array(texts: Iterable[str | None]) -> Cells:
     """An Arrow array of strings, null where a text is None."""
-    values = np.fromiter(texts, dtype=object)
-    missing = values == np.array(None)
-    values[missing] = ""
-    encoded = list(map(str.encode, values))
-    offsets = np.zeros(len(encoded) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, encoded), np.int32), out=offsets[1:])
-    buffers = [_bits(~missing), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    values = list(texts)
+    if len(values) > _WORTH_AN_IMPORT:
+        return pa.array(values, pa.string())
+    encoded = [(text or "").encode() for text in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    present = _bits(np.array([text is not None for text in values], bool))
+    buffers = [present, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
 
 
@@ -47,7 +49,7 @@ def text_bytes(cells: Cells) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
 def to_arrow(column: Column) -> Any:
     values, missing = np.ma.getdata(column), np.ma.getmask(column)
     if values.dtype.kind in "OU":
-        return text_array(np.where(missing, np.array(None), values))
+        return text_array(np.where(missing, np.array(None), values).tolist())
     values = np.ascontiguousarray(values)
     data = _bits(values) if values.dtype == bool else pa.py_buffer(values)
     validity = _bits(~np.asarray(missing)) if missing.any() else None

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,23 @@ TEXT = np.dtype(object)
 NUMBER_LIKE = r"^[-+−(]?[$€£]?[.,]?\d[\d.,'’ \xa0]*([eE][-+]?\d+)?([-)%°]| \S{1,4})?$"  # noqa: RUF001
 """A number in any spelling, ours or not: 1,234.5, (12), 48.8° or 3 kg."""
 
+THOUSANDS = {",": ",", ".": r"\.", "'": "['’]", " ": "[ \xa0\u202f]"}  # noqa: RUF001
+"""Each mark between thousands, and the pattern of the ways to type it."""
+
+# Plain, or with any mark between thousands.
+_NUMBER = (
+    rf"^[-+−]?(\d*|\d{{1,3}}(({'|'.join(THOUSANDS.values())})\d{{3}})+)[.,]?\d*([eE][-+]?\d+)?$"
+)
+_CODE = r"^(0\d|\+\d{6,}$|-?\d{16,}$)"
 _MISSING_MARKS = text_array(["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?"])
 _PROBE = 64  # a cast that fails is slow, so a few cells go first
+
+
+class Notation(NamedTuple):
+    """How a file writes its numbers."""
+
+    decimal: str
+    thousands: str | None
 
 
 def is_number_like(cell: str) -> bool:
@@ -32,21 +47,27 @@ def trimmed(cells: Cells) -> Cells:
     return _without(cells, pc.equal(cells, text_scalar("")))
 
 
-def parse_numbers(cells: Cells, decimal: str) -> Column | None:
+def parse_numbers(cells: Cells, notation: Notation) -> Column | None:
     """The cells as int64 or float64, or None if one of them is not a number."""
-    if decimal == ",":
+    if notation.thousands:
+        mark = THOUSANDS[notation.thousands]
+        grouped = rf"^[-+−]?\d{{1,3}}({mark}\d{{3}})+(\{notation.decimal}\d*)?$"
+        plain = pc.replace_substring_regex(cells, mark, "")
+        cells = pc.if_else(pc.match_substring_regex(cells, grouped), plain, cells)
+    if notation.decimal == ",":
         # A point may then stand between thousands, so it must not pass as a decimal mark.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
-    numbers = _cast_numbers(cells)
-    return _cast_numbers(_without_marks(cells)) if numbers is None else numbers
+    if (numbers := _cast_numbers(cells)) is not None:
+        return numbers
+    return _cast_numbers(pc.replace_substring(_without_marks(cells), "−", "-"))
 
 
-def first_stray(cells: Cells, decimal: str) -> int:
+def first_stray(cells: Cells, notation: Notation) -> int:
     """The position of the first cell that `parse_numbers` refuses."""
     good, bad = 0, len(cells)
     while bad - good > 1:
         middle = (good + bad) // 2
-        if parse_numbers(cells[good:middle], decimal) is None:
+        if parse_numbers(cells[good:middle], notation) is None:
             bad = middle
         else:
             good = middle
@@ -59,10 +80,12 @@ class Profile:
 
     widest: np.dtype[Any] | None = None
     values: int = 0
+    numbers: int = 0
     number_like: int = 0
     only_digits: bool = True
-    stray: str | None = None
-    """The first value that is not a number."""
+    has_codes: bool = False
+    """Whether some digits would lose something as a number."""
+    has_stray: bool = False
     parsed: bool = False
     """Whether `observe` has replaced some cells by numbers, which forgets their spelling."""
     filled: bool = False
@@ -78,15 +101,15 @@ class Profile:
     @property
     def spoilt(self) -> bool:
         """Whether this is a column of numbers with a stray word in it."""
-        return self.mostly_numbers and self.stray is not None
+        return self.has_stray and not self.has_codes and self.values <= 2 * self.numbers
 
-    def observe(self, column: Column | Cells, decimal: str, is_text: bool) -> Column | Cells:
+    def observe(self, column: Column | Cells, notation: Notation, is_text: bool) -> Column | Cells:
         """Take in a batch of values; return them converted, if they are numbers or booleans."""
         if isinstance(column, np.ndarray):
             self._widen(column)
             return column
         self.filled |= column.null_count < len(column)
-        numbers = parse_numbers(column, decimal)
+        numbers = parse_numbers(column, notation)
         if numbers is not None and not np.ma.count(numbers):
             return column
         if not is_text and self.widest is not TEXT:
@@ -98,16 +121,21 @@ class Profile:
         self.widest = TEXT
         present = _without_marks(column).drop_null()
         self.values += len(present)
-        self.number_like += pc.match_substring_regex(present, NUMBER_LIKE).true_count
+        number_like = present.filter(pc.match_substring_regex(present, NUMBER_LIKE))
+        self.number_like += len(number_like)
+        if not is_text:
+            self.numbers += pc.match_substring_regex(number_like, _NUMBER).true_count
+        self.has_codes |= bool(pc.match_substring_regex(number_like, _CODE).true_count)
         self.only_digits = self.only_digits and not pc.utf8_is_digit(present).false_count
-        if numbers is None and self.stray is None:
-            self.stray = column[first_stray(column, decimal)].as_py()
+        self.has_stray |= numbers is None
         return column
 
     def _widen(self, values: Column) -> None:
         self.filled = True
         self.values += len(values)
-        self.number_like += 0 if values.dtype == bool else len(values)
+        if values.dtype != bool:
+            self.numbers += len(values)
+            self.number_like += len(values)
         if self.widest is None:
             self.widest = values.dtype
         elif (self.widest.kind == "b") != (values.dtype.kind == "b"):
@@ -137,11 +165,11 @@ def _are_codes(cells: Cells, numbers: Column) -> bool:
     data, offsets = text_bytes(cells)
     starts = offsets[:-1][np.diff(offsets) > 1]
     first, second = data[starts], data[starts + 1]
-    if ((first == ord("0")) & (second >= ord("0")) & (second <= ord("9"))).any():
-        return True
-    if numbers.dtype.kind != "f" or not ((first == ord("+")).any() or abs(numbers).max() >= 2**53):
-        return False
-    return bool(pc.match_substring_regex(cells, r"^(\+\d{6,}|-?\d{16,})$").true_count)
+    padded = (first == ord("0")) & (second >= ord("0")) & (second <= ord("9"))
+    rounded = numbers.dtype.kind == "f" and abs(numbers).max() >= 2**53
+    # The pattern is slow, so these tests come first.
+    suspect = padded.any() or (first == ord("+")).any() or rounded
+    return bool(suspect and pc.match_substring_regex(cells, _CODE).true_count)
 
 
 def _without_marks(cells: Cells) -> Cells:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from kdstore.errors import InputError
 from kdstore.io.arrays import Cells, text_array
-from kdstore.io.cells import trimmed
+from kdstore.io.cells import Notation, trimmed
 from kdstore.io.header import HEAD_ROWS, Layout, Row, find_decimal, find_layout
 from kdstore.io.source import Batch, Source, import_extra
 
@@ -36,7 +36,9 @@ class Grid(Source):
 
     def batches(self, size: int) -> Iterator[Batch]:
         names = self.layout.names
-        self.decimal = self.options.decimal or find_decimal(self.head)
+        self.notation = Notation(
+            self.options.decimal or find_decimal(self.head), self.options.thousands
+        )
         yield {name: text_array([]) for name in names}
         for columns in self.blocks(size):
             columns = [trimmed(cells) for cells in columns]
@@ -76,13 +78,26 @@ class Workbook(Grid):
         calamine = import_extra("python_calamine", "xlsx")
         with calamine.CalamineWorkbook.from_path(self.path) as book:
             load = partial(book.get_sheet_by_name, load_merged_cells=False)
-            used = [name for name in book.sheet_names if load(name).start]
-            sheet = load(self.choose_dataset(used, "sheet"))
-            return list(sheet.to_python(skip_empty_area=False))
+            wanted = [name for name in book.sheet_names if name == self.options.dataset]
+            sheets: dict[str, list[list[Any]]] = {
+                name: rows
+                for name in wanted or book.sheet_names
+                if (rows := load(name).to_python(skip_empty_area=False))
+            }
+        # A sheet of notes has one column.
+        tables = [name for name, rows in sheets.items() if any(map(_has_several_cells, rows))]
+        name = self.choose_dataset(tables or list(sheets), "sheet")
+        if len(sheets) > 1:
+            self.notes.append(f"read the sheet {name!r}, the only one with a table")
+        return sheets[name]
 
     def rows(self) -> Iterator[Row]:
         for line, values in islice(enumerate(self._sheet, 1), self.options.skip, None):
             yield Row(line, [_as_typed(value) for value in values])
+
+
+def _has_several_cells(row: list[Any]) -> bool:
+    return len(row) - row.count("") > 1
 
 
 def _as_typed(value: object) -> str:

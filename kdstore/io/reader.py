@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from kdstore.errors import InputError, KdstoreError
+from kdstore.index.bulk import parse_memory
 from kdstore.io.arrays import Table, to_arrow, to_numpy
-from kdstore.io.cells import TEXT, Profile, first_stray, is_number_like, parse_numbers
+from kdstore.io.cells import TEXT, THOUSANDS, Profile, first_stray, is_number_like, parse_numbers
 from kdstore.io.formats import open_sources
 from kdstore.io.source import Batch, Options, Source, listing, positional_names
 
@@ -56,6 +58,7 @@ class Reader(Iterator[Table]):
         self.rows: int | None = 0
         """How many rows there are, if the first pass saw them all."""
         self._batch_values = min(memory // 256 + 1, _MOST_VALUES)
+        self._counts: dict[Source, int] = {}
         self._kept: deque[_Piece] | None = deque()
         self._survey(memory // 4, progress)
         self.text = {self.find(name) for name in text}
@@ -101,10 +104,13 @@ class Reader(Iterator[Table]):
             raise InputError(f"{self.label} has no column {name!r}; it has {listing(self.names)}")
         return found
 
+    def spoilt(self, names: Iterable[str]) -> list[str]:
+        """Those of the columns that hold numbers and a stray word, and were not said to be text."""
+        return [name for name in names if self.profiles[name].spoilt and name not in self.text]
+
     def __next__(self) -> Table:
         if self._tables is None:
-            spoilt = {name for name in self.names if self.profiles[name].spoilt}
-            self._tables = self.tables(self.names, numbers=spoilt - self.text)
+            self._tables = self.tables(self.names, numbers=self.spoilt(self.names))
         return next(self._tables)
 
     def tables(
@@ -132,6 +138,23 @@ class Reader(Iterator[Table]):
         if empty:
             yield {name: np.empty(0, dtype) for name, dtype in wanted.items()}
 
+    @contextmanager
+    def naming_lines(self, first_row: int = 0) -> Iterator[None]:
+        """Where an index refuses "row 7" of the tables from `first_row` on, name its line."""
+        try:
+            yield
+        except InputError as error:
+            named = re.search(r"\b(?:query )?row (\d+)", message := str(error))
+            if named and not message.startswith(tuple(one.label for one in self.sources)):
+                row = first_row + int(named[1])
+                for source, count in self._counts.items():
+                    if row < count:
+                        place = f"{source.locate(row)} of {source.label}"
+                        error.args = (message.replace(named[0], place, 1),)
+                        break
+                    row -= count
+            raise
+
     def _number_type(self, name: str) -> np.dtype[Any]:
         profile = self.profiles[name]
         if profile.dtype != TEXT:
@@ -147,7 +170,7 @@ class Reader(Iterator[Table]):
         try:
             for batch in source.batches(size):
                 piece = _Piece(source, row, self._under_known_names(batch))
-                row += piece.rows
+                self._counts[source] = row = row + piece.rows
                 yield piece
         except (KdstoreError, MemoryError):
             raise
@@ -168,7 +191,7 @@ class Reader(Iterator[Table]):
                 for name, column in piece.batch.items():
                     profile = self.profiles.setdefault(name, Profile())
                     is_text = source.declares_text(name)
-                    piece.batch[name] = profile.observe(column, source.decimal, is_text)
+                    piece.batch[name] = profile.observe(column, source.notation, is_text)
                     budget -= piece.batch[name].nbytes
                 if piece.rows and not self.sample:
                     self.sample = piece.batch
@@ -217,7 +240,7 @@ class _Totals:
 
 
 def _convert(piece: _Piece, name: str, dtype: np.dtype[Any]) -> Any:
-    column, decimal = piece.batch.get(name), piece.source.decimal
+    column, notation = piece.batch.get(name), piece.source.notation
     if column is None or (not isinstance(column, np.ndarray) and column.null_count == len(column)):
         return np.ma.masked_array(np.full(piece.rows, None if dtype == TEXT else 0, dtype), True)
     if isinstance(column, np.ndarray):
@@ -226,18 +249,15 @@ def _convert(piece: _Piece, name: str, dtype: np.dtype[Any]) -> Any:
         return column.astype(dtype, copy=False)
     if dtype == TEXT:
         return to_numpy(column)
-    numbers = parse_numbers(column, decimal)
+    numbers = parse_numbers(column, notation)
     if numbers is None and dtype.kind == "b":
         return to_numpy(column.cast(pa.bool_()))
     if numbers is None:
-        row = first_stray(column, decimal)
+        row = first_stray(column, notation)
         cell = column[row].as_py()
-        advice = f"Mend it, or give --text {name} if the column holds categories"
+        advice = f"Mend it, or give --text {name} if the column is text"
         if is_number_like(cell):
-            advice = (
-                f"Write plain digits with '{decimal}' before any decimals, "
-                "or name the decimal mark with --decimal"
-            )
+            advice = f"Write plain digits, or give --decimal, --thousands or --text {name}"
         piece.refuse(row, f"{cell[:60]!r} in column {name!r} is not a number. {advice}")
     return numbers.astype(dtype, copy=False) if np.can_cast(numbers.dtype, dtype) else numbers
 
@@ -265,6 +285,7 @@ def read(
     encoding: str = "utf-8",
     separator: str | None = None,
     decimal: str | None = None,
+    thousands: str | None = None,
     header: bool | None = None,
     skip: int | None = None,
     dataset: str | None = None,
@@ -273,6 +294,8 @@ def read(
 ) -> Reader:
     """Read files of points as an iterator of tables, ready for `kdstore.build` or `Index.add`.
 
+    The separator, the decimal mark, the header and the lines above it are found out if not given.
+
     Args:
         paths: a file, a folder of files, "-" for standard input, or several of these.
         text: columns to keep as written, even if they hold numbers.
@@ -280,8 +303,9 @@ def read(
         encoding: of a text file.
         separator: the character between fields; " " stands for any run of white space.
         decimal: "." or ",".
+        thousands: the mark between thousands, if there is one: ",", ".", "'" or " ".
         header: whether the first row holds names.
-        skip: the number of lines above the table. These four are found out if not given.
+        skip: the number of lines above the table.
         dataset: the sheet of a workbook or the dataset of an HDF5 file, if it has several.
         memory: the budget of the whole job, of which reading takes a quarter.
         progress: called as `progress("reading", share)` while types are settled.
@@ -294,16 +318,12 @@ def read(
         raise InputError(f"the separator must be one ASCII character, not {separator!r}")
     if decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark must be '.' or ',', not {decimal!r}")
-    options = Options(format, encoding, separator, decimal, header, skip, dataset)
+    if thousands is not None and (thousands not in THOUSANDS or thousands == decimal):
+        raise InputError(f"the mark between thousands cannot be {thousands!r}")
+    decimal = decimal or {",": ".", ".": ","}.get(thousands or "")
+    options = Options(format, encoding, separator, decimal, thousands, header, skip, dataset)
+    budget = parse_memory(memory)
     several = [paths] if isinstance(paths, str | os.PathLike) else paths
     if not (sources := list(open_sources(map(Path, several), options))):
         raise InputError("there are no files to read")
-    return Reader(sources, [text] if isinstance(text, str) else text, parse_size(memory), progress)
-
-
-def parse_size(size: int | str) -> int:
-    return (
-        size
-        if isinstance(size, int)
-        else int(float(size[:-2]) * {"K": 1e3, "M": 1e6, "G": 1e9}[size[-2]])
-    )
+    return Reader(sources, [text] if isinstance(text, str) else text, budget, progress)

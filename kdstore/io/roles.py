@@ -33,8 +33,7 @@ class Roles:
     def tables(self, reader: Reader) -> Iterator[Table]:
         required = [*self.coordinates, *filter(None, [self.id])]
         numbers = [name for name in required if name not in self.nominal]
-        if self.target and self.target not in reader.text and reader.profiles[self.target].spoilt:
-            numbers.append(self.target)
+        numbers += reader.spoilt(self.stored)
         return reader.tables([*required, *self.stored], numbers=numbers, complete=required)
 
 

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from kdstore.errors import InputError, MissingExtraError
 from kdstore.io.arrays import Cells, Column
+from kdstore.io.cells import Notation
 
 Batch: TypeAlias = dict[str, Column | Cells]
 """Consecutive rows of a file: numbers where the format has them, cells where it has text."""
@@ -24,6 +25,7 @@ class Options:
     encoding: str = "utf-8"
     separator: str | None = None
     decimal: str | None = None
+    thousands: str | None = None
     header: bool | None = None
     skip: int | None = None
     dataset: str | None = None
@@ -39,7 +41,7 @@ class Source(ABC):
         self.path = path
         self.label = label
         self.options = options
-        self.decimal = "."
+        self.notation = Notation(options.decimal or ".", options.thousands)
         self.notes: list[str] = []
 
     @abstractmethod

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -159,10 +159,10 @@ class JsonRecords(Source):
 
     def __init__(self, path: Path, label: str, options: Options) -> None:
         super().__init__(path, label, options)
-        self._quoted: set[str] = set()
+        self._types: defaultdict[str, set[type]] = defaultdict(set)
 
     def declares_text(self, name: str) -> bool:
-        return name in self._quoted
+        return str in self._types[name] and not self._types[name] & {int, float}
 
     def batches(self, size: int) -> Iterator[Batch]:
         records = (record for _, record in self._records())
@@ -175,8 +175,7 @@ class JsonRecords(Source):
         return next(islice(self._records(), row, None))[0]
 
     def _cells(self, name: str, values: list[Any]) -> Cells:
-        if str in map(type, values):
-            self._quoted.add(name)
+        self._types[name].update(map(type, values))
         return text_array(map(_as_cell, values))
 
     def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -17,12 +17,16 @@ from kdstore.errors import InputError
 from kdstore.io.arrays import Cells, Column, Table, text_array, text_bytes, text_scalar, to_arrow
 from kdstore.io.formats import extension
 from kdstore.io.text import COMPRESSIONS
+from kdstore.native.threads import in_order, worker_count
 from kdstore.terminal import aligned, printable, readable
 
 FILE_FORMATS = ("csv", "tsv", "json", "jsonl", "parquet")
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ALIGNED_ROWS = 1000
+_MOST_THREADS = 4  # each holds a table
+# Text without any of these is written as it is in every format.
+_SPECIAL = r'[\x00-\x1f\x7f-\xa0\x{2028}-\x{2069}",;\\]|^[-=+@ ]| $|^$'
 
 
 def write(
@@ -67,13 +71,16 @@ def write_stream(
         return _write_parquet(first, tables, stream)
     if format == "table":
         chunks = _table_chunks(tables)
-    elif format in ("json", "jsonl"):
-        chunks = _json_lines(tables) if format == "jsonl" else _json_array(tables)
+    elif format == "json":
+        chunks = _json_array(tables)
+    elif format == "jsonl":
+        chunks = _on_threads(partial(_json_lines, "", "\n"), tables)
     else:
         separator = "\t" if format == "tsv" else ","
         field = partial(_csv_field, separator, raw, stream.isatty())
         header = separator.join(map(field, first)) + "\n"
-        chunks = chain([header.encode()], _csv_lines(tables, separator, field))
+        lines = _on_threads(partial(_csv_lines, separator, field), tables)
+        chunks = chain([header.encode()], lines)
     for chunk in chunks:
         stream.write(chunk)
 
@@ -110,38 +117,43 @@ def _csv_field(separator: str, raw: bool, terminal: bool, text: str) -> str:
     return text
 
 
-def _csv_lines(
-    tables: Iterator[Table], separator: str, field: Callable[[str], str]
-) -> Iterator[Any]:
-    for table in tables:
-        columns = [_spelled(column, field, missing="") for column in table.values()]
-        yield _lines(["", *[separator] * (len(columns) - 1)], columns, "\n")
+def _csv_lines(separator: str, field: Callable[[str], str], table: Table) -> memoryview:
+    columns = [_spelled(column, field, quote="", missing="") for column in table.values()]
+    return _lines(["", *[separator] * (len(columns) - 1)], columns, "\n")
 
 
-def _json_lines(tables: Iterator[Table], before: str = "", after: str = "\n") -> Iterator[Any]:
-    for table in tables:
-        # JSON has no infinity.
-        finite = (np.ma.masked_invalid(c) if c.dtype.kind == "f" else c for c in table.values())
-        columns = [_spelled(column, json.dumps, missing="null") for column in finite]
-        keys = [f", {json.dumps(name)}: " for name in table]
-        yield _lines([before + "{" + keys[0][2:], *keys[1:]], columns, "}" + after)
+def _json_lines(before: str, after: str, table: Table) -> memoryview:
+    # JSON has no infinity.
+    finite = (np.ma.masked_invalid(c) if c.dtype.kind == "f" else c for c in table.values())
+    columns = [_spelled(column, json.dumps, quote='"', missing="null") for column in finite]
+    keys = [f", {json.dumps(name)}: " for name in table]
+    return _lines([before + "{" + keys[0][2:], *keys[1:]], columns, "}" + after)
 
 
 def _json_array(tables: Iterator[Table]) -> Iterator[Any]:
     yield b"["
-    chunks = filter(len, _json_lines(tables, before=",\n", after=""))
+    chunks = filter(len, _on_threads(partial(_json_lines, ",\n", ""), tables))
     yield next(chunks, b",")[1:]
     yield from chunks
     yield b"\n]\n"
 
 
-def _spelled(column: Column, escape: Callable[[str], str], missing: str) -> Cells:
+def _on_threads(spell: Callable[[Table], memoryview], tables: Iterator[Table]) -> Iterator[Any]:
+    tasks = (partial(spell, table) for table in tables)
+    return in_order(tasks, min(worker_count(None), _MOST_THREADS))
+
+
+def _spelled(column: Column, escape: Callable[[str], str], quote: str, missing: str) -> Cells:
+    """Plain text goes between `quote`s, and `escape` spells the rest."""
     if column.dtype.kind == "f":
         column = column.astype(np.float64, copy=False)  # so that it reads back as the same number
     array = to_arrow(column)
     if pa.types.is_string(array.type):
-        distinct = array.dictionary_encode()
-        cells = text_array(map(escape, distinct.dictionary.to_pylist())).take(distinct.indices)
+        coded, mark = array.dictionary_encode(), text_scalar(quote)
+        special = pc.match_substring_regex(words := coded.dictionary, _SPECIAL)
+        escaped = text_array(map(escape, words.filter(special).to_pylist()))
+        plain = pc.binary_join_element_wise(mark, words, mark, text_scalar(""))
+        cells = pc.replace_with_mask(plain, special, escaped).take(coded.indices)
     else:
         cells = array.cast(pa.string())
     return pc.coalesce(cells, text_scalar(missing)) if cells.null_count else cells

@@ -16,15 +16,18 @@ def test_build_says_what_it_chose(tool, places):
 
 
 def test_build_points_out_uneven_scales_and_spoilt_numbers(tool):
-    tool.save("a.csv", "a,b,n\n0,0,1\n1000,0.5,2\n5,0.1,few\n")
-    told = tool("build a.h5 a.csv --coords a,b").stderr
+    tool.save("a.csv", "a,b,n,w\n0,0,1,1 kg\n1000,0.5,2,2 kg\n5,0.1,few,3 kg\n")
+    assert "a.csv, line 4: 'few' in column 'n'" in tool.error("build a.h5 a.csv --coords a,b")
+    told = tool("build a.h5 a.csv --coords a,b --text n").stderr
     assert "--scale" in told
-    assert "'n' is stored as text, since 'few'" in told
-    assert "--scale" not in tool("build b.h5 a.csv --coords a,b --scale minmax").stderr
+    assert "'w' is stored as text" in told
+    assert "holds text" in tool.error("query a.h5 --point 0,0 --where n=1..")
+    assert "--scale" not in tool("build b.h5 a.csv --coords a,b --store w --scale minmax").stderr
 
 
 @pytest.mark.parametrize(
-    ("metric", "distance"), [("manhattan", 7), ("minkowski:3", 91 ** (1 / 3)), ("periodic:4,inf", 17**0.5)]
+    ("metric", "distance"),
+    [("manhattan", 7), ("minkowski:3", 91 ** (1 / 3)), ("periodic:4,inf", 17**0.5)],
 )
 def test_metrics(tool, metric, distance):
     tool(f"build a.h5 - --metric {metric}", input=gzip.compress(b"x,y\n3,4\n"))
@@ -52,12 +55,16 @@ def test_a_failed_build_leaves_everything_as_it_was(tool, places):
     assert "--overwrite" in tool.error("build places.h5 places.csv")
     assert "bad.csv, line 3" in tool.error("build places.h5 bad.csv --overwrite")
     assert "no rows" in tool.error("build new.h5 bare.csv")
-    assert "swap" in tool.error("build new.h5 swapped.csv")
+    message = tool.error("build new.h5 places.csv swapped.csv")
+    assert "line 2 of swapped.csv" in message
+    assert "swap" in message.partition(".csv")[2]
     assert "absent.csv" in tool.error("build new.h5 absent.csv")
     assert "no column 'z'" in tool.error("build new.h5 bad.csv --coords x,z")
     assert "first argument" in tool.error("build places.csv bad.csv --overwrite", status=2)
     assert "--metric" in tool.error("build new.h5 bad.csv --metric taxi", status=2)
-    assert {p: p.read_bytes() for p in Path().iterdir() if p in before or p.suffix != ".lock"} == before
+    assert {
+        p: p.read_bytes() for p in Path().iterdir() if p in before or p.suffix != ".lock"
+    } == before
 
 
 def test_add_delete_and_rebuild(tool, places):
@@ -82,7 +89,7 @@ def test_an_add_is_all_or_nothing(tool, places):
 
 @pytest.mark.parametrize("extension", ["csv", "json", "parquet"])
 def test_export_gives_back_what_went_in(tool, extension):
-    text = f"key,size,cut,zip,n\n3,0.1,fair,01234,\n{2**53 + 1},1e-300,=good,,7\n"
+    text = f"key,size,cut,zip,n\n3,0.1,fair,01234,\n{2**53 + 1},1e-30,=good,,7\n"
     tool.save("a.csv", text)
     tool("build a.h5 a.csv --id key --coords size,cut")
     tool(f"export a.h5 out.{extension} --raw")

@@ -47,6 +47,16 @@ def test_a_closed_pipe_is_quiet(tool):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.parametrize("error", [OSError(28, "No space left"), KeyboardInterrupt()])
+def test_the_notes_of_an_error_are_shown(tool, places, monkeypatch, error):
+    def fail(index, ids):
+        error.add_note("The commit stands.")
+        raise error
+
+    monkeypatch.setattr("kdstore.Index.delete", fail)
+    assert tool.error("delete places.h5 1").endswith("\nThe commit stands.\n")
+
+
 def test_demo(tool):
     shown = tool("demo --points 5000 --processes 2").stdout
     assert "Process 2" in shown

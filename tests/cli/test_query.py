@@ -30,6 +30,15 @@ def test_a_file_of_queries_in_several_batches(tool, monkeypatch):
     assert (numbers.T == np.arange(300)).all()
 
 
+def test_radius_results_and_faults_in_later_batches(tool, monkeypatch):
+    whole = tool("query places.h5 places.csv --radius 400km").stdout
+    monkeypatch.setattr(results, "ROWS_PER_TABLE", 4)
+    monkeypatch.setattr("kdstore.cli.query._DEFAULT_K", 1)
+    assert tool("query places.h5 places.csv --radius 400km").stdout == whole
+    tool.save("q.csv", "lat,lon\n" + "1,2\n" * 10 + "\n139.7,35.7\n")
+    assert "line 13 of q.csv" in tool.error("query places.h5 q.csv")
+
+
 def test_columns_of_both_files(tool):
     shops = "name,LNG,Latitude\n=shop,-179.9,-18\n"
     (row,) = tool.rows("query places.h5 - -k 1 --keep name --columns name,lon", input=shops)

@@ -114,6 +114,9 @@ def test_xlsx(tmp_path, load):
     assert load(path) == expected
     book["Blank"].append(["notes"])
     book.save(path)
+    assert load(path) == expected
+    book["Blank"].append(["a", "table"])
+    book.save(path)
     with pytest.raises(InputError, match="--sheet one of Sheet, Blank"):
         load(path)
     assert load(path, dataset="Sheet") == expected

@@ -99,6 +99,22 @@ def test_options_settle_what_is_ambiguous(save, load):
     assert load(save("doors\n2\n4\n5more\n"), text=["doors"]) == {"doors": ["2", "4", "5more"]}
 
 
+@pytest.mark.parametrize(
+    ("number", "mark"), [("1,234,567.5", ","), ("1.234.567,5", "."), ("1\xa0234 567.5", " ")]
+)
+def test_a_mark_between_thousands_must_be_named(save, load, number, mark):
+    path = save(f"x;y\n{number};1\n−12;2\n")
+    with pytest.raises(InputError, match=r"line 2.*--thousands"):
+        load(path)
+    assert load(path, thousands=mark)["x"] == [1_234_567.5, -12]
+    with pytest.raises(InputError, match="line 2"):
+        load(save(f"x;y\n1{mark}23;1\n4;2\n"), thousands=mark)
+
+
+def test_codes_with_and_without_letters_are_text(save, load):
+    assert load(save("x,zip\n1,01234\n2,75001\n3,K1A\n"))["zip"] == ["01234", "75001", "K1A"]
+
+
 def test_types_lose_nothing(save, load):
     path = save(
         "big,huge,phone,flag,size,note\n"
