@@ -43,7 +43,7 @@ def classify(
         workers: threads; by default, the cores that this process may use.
     """
     target = Target(snapshot_of(index), column)
-    asked = Queries.of(x, target.snapshot)
+    asked = Queries.of(x, target.snapshot.schema)
     result = np.empty(asked.size, target.dtype)
     for rows, ids, weighed in _ballots(target, asked, k, weights, where, workers):
         labels = target.labels(ids)
@@ -67,11 +67,11 @@ def class_probabilities(
     class that `classify` gives. The arguments are those of `classify`.
     """
     target = Target(snapshot_of(index), column)
-    asked, classes = Queries.of(x, target.snapshot), target.census().classes
+    asked, classes = Queries.of(x, target.snapshot.schema), target.classes()
     result = empty_shares(asked.size, classes)
     for rows, ids, weighed in _ballots(target, asked, k, weights, where, workers):
         votes.shares(target.labels(ids).among(classes), weighed, result[rows])
-    return classes.copy(), result[0] if asked.single else result
+    return classes, result[0] if asked.single else result
 
 
 def regress(
@@ -87,7 +87,7 @@ def regress(
     """The mean value of each query's k nearest points, as float64. See `classify`."""
     target = Target(snapshot_of(index), column)
     target.require_numbers()
-    asked = Queries.of(x, target.snapshot)
+    asked = Queries.of(x, target.snapshot.schema)
     result = np.empty(asked.size)
     for rows, ids, weighed in _ballots(target, asked, k, weights, where, workers):
         result[rows] = votes.means(target.numbers(ids), weighed)[0]

@@ -40,6 +40,9 @@ class Target:
             codes[places] = np.array(numbering, np.int64).take(positions)
         return Labels(codes.reshape(ids.shape), np.fromiter(numbers, object, len(numbers)))
 
+    def classes(self) -> Array:
+        return self.census().classes.copy()
+
     def census(self) -> Census:
         """The classes of all the live points. A segment is read once, however often this is."""
 

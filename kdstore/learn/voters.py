@@ -13,6 +13,7 @@ from kdstore.index.conditions import Between, Conditions
 from kdstore.index.search import Filter, Neighbours, queries
 from kdstore.index.search.filters import forest_of
 from kdstore.index.search.forest import Forest, Member, whole_forest
+from kdstore.index.stored.schema import Schema
 from kdstore.index.stored.segment import locate
 from kdstore.index.stored.snapshot import Snapshot
 from kdstore.index.values import Array, Ints
@@ -42,8 +43,8 @@ class Queries(NamedTuple):
     """For queries that are stored points, which are not to find themselves."""
 
     @classmethod
-    def of(cls, x: Any, snapshot: Snapshot) -> "Queries":
-        encode = snapshot.schema.encode_queries
+    def of(cls, x: Any, schema: Schema) -> "Queries":
+        encode = schema.encode_queries
         is_matrix = len(getattr(x, "shape", ())) == 2 and getattr(x, "dtype", None) is not None
         if is_matrix and x.dtype.kind in "biuf" and x.shape[0] and not hasattr(x, "mask"):
             return cls(x.shape[0], lambda rows: encode(x[rows])[0])
