@@ -27,7 +27,7 @@ from kdstore.index.inputs.sources import Column
 from kdstore.index.search.arguments import count_of
 from kdstore.metrics import Mahalanobis, Metric, Space, resolve
 from kdstore.storage import disk
-from kdstore.storage.lock import writer_lock
+from kdstore.storage.lock import WriterLock
 from kdstore.tree.layout import Array
 
 _SHARD_BYTES = 500e6  # by default; a worker holds a shard's points while it builds it
@@ -139,7 +139,7 @@ def _new_version(folder: str, overwrite: bool) -> Iterator[str]:
         raise IndexExistsError(f"{folder} exists, and is not a folder")
     if not os.path.isdir(parent := os.path.dirname(folder)):
         raise InputError(f"there is no folder {parent}")
-    with writer_lock(os.path.realpath(folder), timeout=30):
+    with WriterLock(os.path.realpath(folder), timeout=30):
         is_new = not os.path.exists(folder)
         if not overwrite and os.path.exists(os.path.join(folder, FILE_NAME)):
             raise IndexExistsError(f"{folder} holds a set. Choose another path, or overwrite it.")

@@ -74,9 +74,9 @@ def start_writeback(descriptor: int, offset: int, size: int) -> None:
         ctypes.CDLL(None).sync_file_range(descriptor, start, count, _SYNC_FILE_RANGE_WRITE)
 
 
-def require_room(descriptor: int, size: int) -> None:
-    """Fail before a long write that cannot fit on the descriptor's file system."""
-    status = os.fstatvfs(descriptor)
+def require_room(place: int | str, size: int) -> None:
+    """Fail before a long write that cannot fit on the file system of a descriptor or a path."""
+    status = os.statvfs(place)
     free = status.f_bavail * status.f_frsize
     if status.f_blocks and size > free:
         reason = f"{os.strerror(errno.ENOSPC)} ({size:,} bytes are needed and {free:,} are free)"

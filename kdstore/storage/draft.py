@@ -1,9 +1,10 @@
 """The next commit of an index, and the order of writes that makes it safe."""
 
 import errno
+import io
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from kdstore.errors import CorruptIndexError, IndexExistsError, InputError, KdstoreError
 from kdstore.storage import capacity, disk
 from kdstore.storage.container import MANIFEST, ArraySpec, write_structure
-from kdstore.storage.lock import writer_lock
+from kdstore.storage.lock import WriterLock
 from kdstore.storage.manifest import MAX_SLOT_BYTES, Block, Extent, Manifest, is_whole, live_rows
 from kdstore.storage.mapped import MappedFile
 from kdstore.storage.temporary import TemporaryFile, clear_leftovers
@@ -47,11 +48,12 @@ class Draft:
         self._spare = capacity.FRESH_SPARE
         self._needs_new_file = True
         self._overwrite = True
-        self._locked = False
+        self._lock: WriterLock | None = None
         self._open_writers = 0
         self._temporary: TemporaryFile | None = None
-        self._held = ExitStack()
-        self._owner: int | None = os.getpid()
+        self._stream: io.FileIO | None = None
+        self._owner = os.getpid()
+        self._ended = self._may_stand = False
 
     @classmethod
     def create(
@@ -78,19 +80,19 @@ class Draft:
         version = version.latest()  # An index that has gone gets no lock file.
         draft = cls(version.path, timeout)
         with draft._closing_on_error():
-            draft._lock()
-            draft._start_from(version.latest())
+            draft._take_lock()
             clear_leftovers(draft._real_path)
+            draft._start_from(version.latest())
         return draft
 
-    def _lock(self) -> None:
-        if not self._locked:
-            self._held.enter_context(writer_lock(self._real_path, self._timeout))
-            self._locked = True
+    def _take_lock(self) -> None:
+        if not self._lock:
+            self._lock = WriterLock(self._real_path, self._timeout)
+            self._lock.acquire()
 
     def _start_from(self, base: Version) -> None:
-        self._descriptor = os.open(self._real_path, os.O_RDWR)
-        self._held.callback(os.close, self._descriptor)
+        self._stream = io.FileIO(self._real_path, "r+")
+        self._descriptor = self._stream.fileno()
         status = os.fstat(self._descriptor)
         if (status.st_ino, status.st_dev, status.st_size) != base.file.identity:
             raise OSError(errno.ESTALE, "Another program replaced the file just now")
@@ -99,7 +101,8 @@ class Draft:
         self._generation = base.generation + 1
         self._manifest_bytes = len(base.slot)
         self._spare = capacity.GROWN_SPARE
-        self._needs_new_file = False
+        # Another name for this file has another lock, and may be a backup: leave it as it is.
+        self._needs_new_file = status.st_nlink > 1
 
     def _take_over(self) -> None:
         """Get the right to replace the file at the path, and continue its generations."""
@@ -107,7 +110,7 @@ class Draft:
             raise IndexExistsError(f"{self.path} exists, and is not a file")
         if not self._overwrite:
             raise IndexExistsError(f"{self.path} exists. Choose another path, or overwrite it.")
-        self._lock()
+        self._take_lock()
         try:
             self._generation = Version.open(self._real_path).generation + 1
         except KdstoreError:
@@ -256,14 +259,15 @@ class Draft:
             disk.write(self._descriptor, slot, offset)
         disk.sync(self._descriptor)
         with self._past_commit_point():
-            if self._locked:
+            if self._lock:
                 disk.rename(temporary.path, self._real_path)
-            if self._locked or self._link(temporary):
+            if self._lock or self._link(temporary):
                 disk.sync_folder(os.path.dirname(self._real_path))
                 return slot
         # A file has appeared at the path, or the file system has no hard links.
+        self._may_stand = False
         if not os.path.exists(self._real_path):
-            self._lock()
+            self._take_lock()
         if os.path.exists(self._real_path):
             self._take_over()
         return self._publish(temporary)
@@ -281,12 +285,9 @@ class Draft:
 
     @contextmanager
     def _past_commit_point(self) -> Iterator[None]:
-        try:
-            with disk.reporting("write", self.path, _MAY_STAND):
-                yield
-        except KeyboardInterrupt as interrupt:
-            interrupt.add_note(_MAY_STAND)
-            raise
+        self._may_stand = True
+        with disk.reporting("write", self.path, _MAY_STAND):
+            yield
 
     @contextmanager
     def _closing_on_error(self) -> Iterator[None]:
@@ -298,19 +299,24 @@ class Draft:
             raise
 
     def _check_open(self) -> None:
-        if self._owner != os.getpid():
+        if self._ended or self._owner != os.getpid():
             raise InputError("This change has ended, or belongs to the process that began it")
 
     def close(self) -> None:
         """Drop what is not committed, and release the lock. A forked child leaves both alone."""
         if self._owner == os.getpid():
-            self._owner = None
-            with self._held:
-                if self._temporary:
-                    self._temporary.close()
+            self._ended = True
+            try:  # Each step may be repeated, so a second call finishes an interrupted one.
+                for file in filter(None, (self._temporary, self._stream)):
+                    file.close()
+            finally:
+                if self._lock:
+                    self._lock.release()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error and self._may_stand and _MAY_STAND not in str(error):
+            error.add_note(_MAY_STAND)
         self.close()

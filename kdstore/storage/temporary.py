@@ -6,33 +6,34 @@ every commit can look for leftovers without listing a folder that may be large.
 """
 
 import fcntl
+import io
 import os
-import stat
 from contextlib import suppress
 from itertools import count
 
 from kdstore.storage import disk
+from kdstore.storage.access import copy_access
 
 _ALWAYS_PROBED = 4
 
 
 class TemporaryFile:
     def __init__(self, real_path: str) -> None:
-        try:
-            replaced = os.stat(real_path)
-        except FileNotFoundError:
-            replaced = None
+        replaces = os.path.exists(real_path)
         for number in count():
             self.path = _name(real_path, number)
             try:
-                self.descriptor = disk.create(self.path, 0o600 if replaced else 0o666)
+                self.descriptor = disk.create(self.path, 0o600 if replaces else 0o666)
             except FileExistsError:
                 continue
+            # A file object closes when it is dropped, wherever Ctrl-C strikes.
+            self._stream = io.FileIO(self.descriptor, "r+")
             if _claim(self.descriptor, self.path):
                 break
-            os.close(self.descriptor)  # Another writer took it for a leftover just now.
-        if replaced:
-            _copy_access(replaced, self.descriptor)
+            self._stream.close()  # Another writer took it for a leftover just now.
+        if replaces:
+            with suppress(FileNotFoundError):
+                copy_access(real_path, self.descriptor)
 
     def unname(self) -> None:
         """Remove the temporary name, if the file still has it. A failure leaves a leftover."""
@@ -41,10 +42,11 @@ class TemporaryFile:
                 disk.remove(self.path)
 
     def close(self) -> None:
-        self.unname()
-        # A forked child may share the descriptor, and h5py cannot open a locked file.
-        fcntl.flock(self.descriptor, fcntl.LOCK_UN)
-        os.close(self.descriptor)
+        if not self._stream.closed:
+            self.unname()
+            # A forked child may share the descriptor, and h5py cannot open a locked file.
+            fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+            self._stream.close()
 
 
 def clear_leftovers(real_path: str) -> None:
@@ -59,12 +61,9 @@ def clear_leftovers(real_path: str) -> None:
 
 
 def _remove_if_dead(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    try:
-        if _claim(descriptor, path):
+    with io.FileIO(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)) as leftover:
+        if _claim(leftover.fileno(), path):
             disk.remove(path)
-    finally:
-        os.close(descriptor)
 
 
 def _name(real_path: str, number: int) -> str:
@@ -85,12 +84,3 @@ def _is_named(descriptor: int, path: str) -> bool:
         return os.path.samestat(os.fstat(descriptor), os.lstat(path))
     except FileNotFoundError:
         return False
-
-
-def _copy_access(replaced: os.stat_result, descriptor: int) -> None:
-    """Keep the group, owner and mode of the replaced file, as far as this user may."""
-    with suppress(OSError):
-        os.fchown(descriptor, -1, replaced.st_gid)
-        os.fchown(descriptor, replaced.st_uid, -1)
-    with suppress(OSError):
-        os.fchmod(descriptor, stat.S_IMODE(replaced.st_mode))

@@ -1,5 +1,8 @@
 """Small stores for testing the storage layer without an index on top."""
 
+import os
+import traceback
+
 import numpy as np
 
 from kdstore.storage import ArraySpec, Draft, Version
@@ -49,3 +52,16 @@ def flip(path, offset):
     with open(path, "rb") as file:
         file.seek(offset)
         overwrite_bytes(path, offset, bytes([file.read(1)[0] ^ 0x10]))
+
+
+def in_child(work):
+    """Run `work` in a forked process, and return its exit code."""
+    if not (child := os.fork()):
+        try:
+            work()
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

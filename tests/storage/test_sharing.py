@@ -9,20 +9,9 @@ import pytest
 
 from kdstore.errors import LockTimeoutError
 from kdstore.storage import Draft, Version
-from tests.storage.blocks import amend, create, keys, numbers, put
+from tests.storage.blocks import amend, create, in_child, keys, numbers, put
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-
-
-def in_child(work):
-    """Run `work` in a forked process, and return its exit code."""
-    if not (child := os.fork()):
-        try:
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 def test_a_second_writer_times_out_and_a_reader_does_not_wait(path):
