@@ -1,26 +1,24 @@
 """What one job may use: memory, a folder for spill files, and threads."""
 
-import errno
 import os
 import re
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from kdstore.errors import InputError, StorageError
 from kdstore.native.threads import in_order, worker_count
-
-if TYPE_CHECKING:
-    from kdstore.index.bulk.spool import Spool
+from kdstore.storage import disk
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[str, float | None], object]
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _WAITING_SHARE = 0.25  # of the budget, for rows that wait in piles
-_WORKING_SHARE = 0.8  # the rest is for the caller's batches and the allocator's slack
+_WORKING_SHARE = 0.85  # the rest is for the caller's batches and the allocator's slack
+_THREAD_BYTES = 10 << 20  # of leaves on their way to the file
+_LEAST_WORKING_BYTES = 24  # of a point that is built in memory
 _CHUNK_BYTES = 4 << 20  # larger chunks fall out of the processor's cache
 _CHUNK_COPIES = 16  # a chunk, its temporaries, and room for everything else
 
@@ -53,7 +51,8 @@ class Budget:
         self.folder = os.fspath(folder) or os.curdir
         self.workers = worker_count(workers)
         self.progress = progress
-        self.holders: weakref.WeakSet[Spool] = weakref.WeakSet()
+        self.held = 0
+        """The bytes of rows that wait in memory."""
 
     def report(self, phase: str | None, share: float | None) -> None:
         """Tell the caller how far a phase has come. Work without a phase is part of another."""
@@ -62,11 +61,12 @@ class Budget:
 
     def can_hold(self, size: int) -> bool:
         """Whether this many more bytes may wait in memory."""
-        return self._held() + size <= self.memory * _WAITING_SHARE
+        return self.held + size <= self.memory * _WAITING_SHARE
 
     def working_rows(self, row_bytes: int) -> int:
         """How many rows the job's one large step may work on, at this cost each."""
-        return int(self.memory * _WORKING_SHARE - self._held()) // row_bytes
+        buffers = min(_THREAD_BYTES * (self.workers + 2), self.memory // 3)
+        return int(self.memory * _WORKING_SHARE - buffers - self.held) // row_bytes
 
     def chunk_rows(self, row_bytes: int) -> int:
         """How many rows to take at a time in a streaming pass."""
@@ -98,15 +98,23 @@ class Budget:
             pass
 
     def require_disk(self, size: int) -> None:
-        """Refuse now what would fill the disk later."""
+        """Refuse now the spill files that would fill the disk later."""
         try:
-            disk = os.statvfs(self.folder)
+            disk.require_room(self.folder, size)
         except OSError as error:
             raise self.spill_error(error) from error
-        free = disk.f_bavail * disk.f_frsize
-        if disk.f_blocks and size > free:  # some file systems report no sizes at all
-            reason = f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free"
-            raise self.spill_error(OSError(errno.ENOSPC, reason))
+
+    def require_disk_for(self, path: str, count: int, point_bytes: int, copied: bool) -> None:
+        """Before any are read, refuse points for which the index or its spill files lack room.
+
+        They are `copied` unless they can be read again where they are. The sizes are lower bounds.
+        """
+        if count * point_bytes <= _CHUNK_BYTES:
+            return
+        with disk.reporting("write", path):
+            disk.require_room(os.path.dirname(os.path.realpath(path)), count * (point_bytes + 12))
+        if count * (point_bytes * copied + _LEAST_WORKING_BYTES) > self.memory:
+            self.require_disk(count * (point_bytes * (1 + copied) + 5))
 
     def spill_error(self, cause: OSError) -> StorageError:
         return StorageError(
@@ -114,6 +122,3 @@ class Budget:
             f"cannot keep temporary files in {self.folder}: {cause.strerror}. "
             "Choose another folder with spill_dir, or allow more memory",
         )
-
-    def _held(self) -> int:
-        return sum(spool.held for spool in self.holders)

@@ -20,6 +20,8 @@ Append: TypeAlias = Callable[[str, NDArray[Any]], None]
 RowSink: TypeAlias = Callable[[NDArray[Any]], object]  # takes the rows of points, in id order
 
 _LEAST_PART = 1024  # built in memory whatever the budget
+_CACHED_PART_BYTES = 16 << 20  # a split reads its part at random, so a larger one is slower
+_MOST_PARTS = 128  # that one round is sure to reach
 _LOW_ROWS = 2**32
 
 
@@ -29,14 +31,23 @@ def write_tree(pile: Pile, append: Append, space: "Space", split: str, budget: B
     The pile has the fields "points" and "ids", and is sorted by id. Its "points" are used up, to
     free their room early; its other fields are left as they are.
     """
-    count = len(pile)
+    count, written = len(pile), 0
 
     def append_rows(rows: NDArray[Any]) -> None:
         append("by_id", rows.astype(np.uint32, copy=False))
         if count > _LOW_ROWS:
             append("by_id_high", (rows // _LOW_ROWS).astype(np.uint32))
 
-    tree = TreeWriter(count, append, split=split, weights=space.weights, workers=budget.workers)
+    def append_tree(name: str, values: NDArray[Any]) -> None:
+        nonlocal written
+        append(name, values)
+        if name == "ids":
+            written += values.size
+            budget.report("building", min(written / count, 1.0))
+
+    tree = TreeWriter(
+        count, append_tree, split=split, weights=space.weights, workers=budget.workers
+    )
     own = Pile(budget, {name: pile.fields[name] for name in ("points", "ids")})
     _PartWriter(tree, space, split, budget, count).write(own, 0, None, append_rows)
     tree.finish()
@@ -47,7 +58,6 @@ class _PartWriter:
         self, tree: TreeWriter, space: "Space", split: str, budget: Budget, count: int
     ) -> None:
         self._tree, self._space, self._split, self._budget = tree, space, split, budget
-        self._count = count
         self._written = 0
         self._row_type = np.uint64 if count > _LOW_ROWS else np.uint32
 
@@ -69,7 +79,6 @@ class _PartWriter:
 
     def _write_whole(self, pile: Pile, depth: int, boundary: Boundary, sink: RowSink) -> None:
         count = len(pile)
-        self._budget.report("building", self._written / self._count)
         part = pile.read(0, count)
         if self._space.embedded_dims and "embedded" not in part:
             part["embedded"] = self._embed_whole(part["points"], self._space.embedded_dims)
@@ -88,7 +97,6 @@ class _PartWriter:
         self._budget.run(count, 16, invert)
         sink(rows)
         self._written += count
-        self._budget.report("building", self._written / self._count)
 
     def _embed_whole(self, points: NDArray[Any], dims: int) -> NDArray[np.float64]:
         embedded = np.empty((len(points), dims))
@@ -114,7 +122,10 @@ class _PartWriter:
         def axis_for(sample: NDArray[Any], level: int) -> int:
             return choose_axis(sample, depth + level, self._split, self._space.weights)
 
-        fitting = self._fitting(None, points)
+        # Half of what fits, because each thread's allocator keeps some of the last part's memory.
+        fitting = max(self._fitting(None, points) // 2, _LEAST_PART)
+        quickest = _CACHED_PART_BYTES // pile.fields[searched].row_bytes
+        fitting = min(fitting, max(quickest, count // _MOST_PARTS, _LEAST_PART))
         cuts = Cuts(pile.fields[searched], budget, fitting, axis_for, "splitting" if top else None)
         sizes = [part.size for part in cuts.parts]
         routes, rows = Spool(budget, np.uint8), Spool(budget, self._row_type)

@@ -2,8 +2,10 @@
 
 import errno
 import math
+import mmap
 import os
 import weakref
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from kdstore.index.bulk.budget import Budget
 
 _CALL_BYTES = 64 << 20  # per system call, so that Ctrl-C is noticed
+_SPARE_DESCRIPTORS = 64
 
 
 class SpillFile:
@@ -29,6 +32,7 @@ class SpillFile:
             raise budget.spill_error(error) from error
         self._file = file
         self.close = weakref.finalize(self, file.close)
+        _keep_descriptors_spare(file.fileno())
 
     def write(self, start: int, rows: NDArray[Any]) -> None:
         rest = _bytes_of(np.ascontiguousarray(rows, self.dtype))
@@ -53,6 +57,12 @@ class SpillFile:
             raise self._budget.spill_error(error) from error
         return rows
 
+    def mapped(self, count: int) -> NDArray[Any]:
+        """The first rows, as a private map that outlives this object."""
+        size = count * self._row_bytes
+        pages = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_COPY)
+        return np.frombuffer(pages, self.dtype).reshape(count, *self.row_shape)
+
     def truncate(self, rows: int) -> None:
         self._file.truncate(rows * self._row_bytes)
 
@@ -62,11 +72,11 @@ class Spool:
 
     def __init__(self, budget: Budget, dtype: DTypeLike, row_shape: tuple[int, ...] = ()) -> None:
         self._budget = budget
+        self._rows: NDArray[Any] | range | bytearray | SpillFile = range(0)
         self.dtype, self.row_shape = np.dtype(dtype), row_shape
         self.row_bytes = self.dtype.itemsize * math.prod(row_shape)
         self._count = 0
         self._first = 0  # where the rows start in a file
-        self._rows: NDArray[Any] | range | bytearray | SpillFile = range(0)
 
     @classmethod
     def borrowing(cls, budget: Budget, rows: NDArray[Any] | range) -> Self:
@@ -86,8 +96,11 @@ class Spool:
     def __len__(self) -> int:
         return self._count
 
+    def __del__(self) -> None:
+        self._budget.held -= self._held
+
     @property
-    def held(self) -> int:
+    def _held(self) -> int:
         """The bytes of memory that count against the budget."""
         return len(self._rows) if isinstance(self._rows, bytearray) else 0
 
@@ -108,11 +121,10 @@ class Spool:
             return
         if not isinstance(self._rows, SpillFile):
             size = (self._count + len(rows)) * self.row_bytes
-            if not self._budget.can_hold(size - self.held):
+            if not self._budget.can_hold(size - self._held):
                 self.spill()
             elif not isinstance(self._rows, bytearray):
                 self._move_to(bytearray())
-                self._budget.holders.add(self)
         self._store(rows)
 
     def spill(self) -> None:
@@ -132,6 +144,15 @@ class Spool:
             rows = np.frombuffer(rows, self.dtype).reshape(self._count, *self.row_shape)
         return np.ascontiguousarray(rows[start:stop])
 
+    def result(self) -> NDArray[Any]:
+        """All the rows, for a caller to keep: a copy if the budget has room, and else a map."""
+        if self._budget.can_hold(self._count * self.row_bytes) or not self._count:
+            return np.require(self.read(0, self._count), requirements="O")
+        if not isinstance(self._rows, SpillFile):
+            self.spill()
+        assert isinstance(self._rows, SpillFile)
+        return self._rows.mapped(self._count)
+
     def discard(self) -> None:
         """Free the rows now. Spools that share a file must be discarded from its end backwards."""
         if isinstance(self._rows, SpillFile):
@@ -139,6 +160,7 @@ class Spool:
                 self._rows.truncate(self._first)
             else:
                 self._rows.close()
+        self._budget.held -= self._held
         self._rows, self._first, self._count = range(0), 0, 0
 
     def _continues(self, run: range, rows: NDArray[Any]) -> bool:
@@ -163,7 +185,19 @@ class Spool:
                 self._rows += added
             except BufferError:  # a reader still has a view
                 self._rows = self._rows + added
+            self._budget.held += len(added)
         self._count += len(rows)
+
+
+def _keep_descriptors_spare(descriptor: int) -> None:
+    """Each column spills to its own files, and a wide table needs more than the usual 1024."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < descriptor + _SPARE_DESCRIPTORS:
+        with suppress(OSError, ValueError):  # then the next file that fails to open says why
+            raised = 2 * soft if hard == resource.RLIM_INFINITY else min(2 * soft, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
 
 
 def _bytes_of(rows: NDArray[Any]) -> memoryview:

@@ -31,6 +31,10 @@ class Form:
     def dims(self) -> int:
         return len(self.nominal)
 
+    @property
+    def point_bytes(self) -> int:
+        return self.dims * self.dtype.itemsize
+
     def no_categories(self) -> Categories:
         return {axis: {} for axis, nominal in enumerate(self.nominal) if nominal}
 

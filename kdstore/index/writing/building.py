@@ -29,7 +29,9 @@ def write_index(
     attrs = check_attrs(attrs, form)
     Space.check_options(metric, scale, form.nominal)
     categories = form.no_categories()
-    with Staging(form, budget, intake.lend_points(form)) as staging:
+    lent = intake.lend_points(form)
+    budget.require_disk_for(path, intake.count or 0, form.point_bytes, copied=lent is None)
+    with Staging(form, budget, lent) as staging:
         for batch in intake.batches(form, categories, metric.check, 0, budget):
             staging.append(batch)
         schema = Schema(form, Space.fit(metric, scale, form.nominal, staging.points), split, attrs)

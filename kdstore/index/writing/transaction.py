@@ -50,7 +50,9 @@ class Transaction:
             form, check = self._schema.form, self._schema.space.check
             batches = intake.batches(form, categories, check, self._next_id, budget)
             if intake.count is None or intake.count > self._small_rows:
-                return self._add_large(batches, intake.lend_points(form), budget)
+                lent, count = intake.lend_points(form), intake.count or 0
+                budget.require_disk_for(self._draft.path, count, form.point_bytes, lent is None)
+                return self._add_large(batches, lent, budget)
             if not (parts := list(batches)):
                 return np.empty(0, np.int64)
             return self._add_small(joined(parts, form), False)
@@ -134,11 +136,13 @@ class Transaction:
                 arrived.append({"ids": batch.ids})
             if not staging.count:
                 return np.empty(0, np.int64)
+            added = arrived.fields["ids"].result()
+            arrived.close()
             staging.sort()
             with self._writing():
                 self._next_id, self._changed = max(self._next_id, staging.largest_id + 1), True
                 self._revision.add(staging)
-                return np.require(arrived.read(0, len(arrived))["ids"], requirements="O")
+                return added
 
     def _refuse_live(self, ids: Ints) -> None:
         if (ids.item() if len(ids) == 1 else ids.min()) >= self._next_id:

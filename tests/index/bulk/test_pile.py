@@ -51,7 +51,7 @@ def test_a_missing_folder_is_named(tmp_path):
 
 
 def test_too_little_disk_is_refused_early(tmp_path):
-    with pytest.raises(StorageError, match="MB are needed") as caught:
+    with pytest.raises(StorageError, match="bytes are needed") as caught:
         Budget(1, tmp_path).require_disk(2**62)
     assert caught.value.errno == errno.ENOSPC
 
