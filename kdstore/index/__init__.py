@@ -1,8 +1,10 @@
 """Trees and storage joined into an index that can be changed under its readers.
 
-    reading   handle -> snapshot -> segment -> idmap, deletions, columns -> text
-    input     intake -> form -> sources -> values
-    writing   building, transaction -> pending, revision -> merging, staging -> bulk
+    opening, handle   the public calls
+    inputs/           a caller's arrays and tables, as checked batches
+    writing/, bulk/   new segments and commits, within a memory budget
+    stored/           what a commit holds, as a reader sees it
+    search/           queries and filters
 
 A commit is a schema and a few immutable segments, each a tree with its ids and columns. An add
 writes a new segment, into which small ones merge; a delete writes a list of rows beside one.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +15,8 @@ from kdstore.index.values import TEXT, Array, DType, Flags, Ints, as_ids, plain_
 Value: TypeAlias = Any
 """A built-in number or a str."""
 
+_RANKS_AT_ONCE = 2**20
+
 
 class Between(NamedTuple):
     """A closed range, where None leaves a side open."""
@@ -24,8 +25,7 @@ class Between(NamedTuple):
     high: Value
 
 
-@dataclass(frozen=True, eq=False)
-class Conditions:
+class Conditions(NamedTuple):
     """Holds only what the caller asked for, so it applies to any generation."""
 
     ids: Ints | None
@@ -47,9 +47,6 @@ class Conditions:
         if segment.deletions.count:
             by_row &= ~segment.deletions.flags(0, segment.count)
         return by_row
-
-
-_RANKS_AT_ONCE = 2**20
 
 
 def parse_conditions(schema: Schema, ids: Any, conditions: Mapping[str, Any]) -> Conditions:

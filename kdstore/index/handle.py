@@ -1,28 +1,33 @@
 """An open index: a snapshot that can move to newer commits, and the way to make them."""
 
+from __future__ import annotations
+
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, cast
 
 import numpy as np
 
 from kdstore.errors import InputError
-from kdstore.index.bulk import Progress
 from kdstore.index.search import Searching
 from kdstore.index.stored.snapshot import Rows, Snapshot
 from kdstore.index.values import Array, DType, Ints, type_name
-from kdstore.index.writing.transaction import Budgets, Transaction
 from kdstore.storage import FORMAT_VERSION, Draft, Version
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from kdstore.index.bulk import Progress
+    from kdstore.index.writing.transaction import Transaction
 
 
 class Writing(NamedTuple):
     """What a writer was opened with."""
 
     timeout: float
-    budgets: Budgets
+    begin: Callable[[Draft, Snapshot], Transaction]
 
 
 class _Closed:
@@ -46,6 +51,8 @@ class Index(Searching):
 
     @property
     def path(self) -> Path:
+        from pathlib import Path
+
         return Path(self._path)
 
     @property
@@ -148,7 +155,7 @@ class Index(Searching):
         """
         return self._snapshot.points(ids)
 
-    def column(self, name: str, ids: Any) -> "np.ma.MaskedArray[Any, Any]":
+    def column(self, name: str, ids: Any) -> np.ma.MaskedArray[Any, Any]:
         """A stored column's values, in the shape of `ids`, masked where missing or the id is -1."""
         return self._snapshot.column(name, ids)
 
@@ -226,7 +233,7 @@ class Index(Searching):
             raise InputError("a transaction cannot contain a rebuild or another transaction")
         with Draft.amend(version, timeout=self._writing.timeout) as draft:
             base = self._adopt(draft.base)
-            transaction = Transaction(draft, base, self._writing.budgets)
+            transaction = self._writing.begin(draft, base)
             try:
                 self._transactions[owner] = transaction
                 yield transaction

@@ -1,4 +1,6 @@
-"""The sizes past which input is refused. docs/api.md states them."""
+"""The sizes past which input is refused. docs/limits.md states them."""
+
+from collections.abc import Sequence
 
 from kdstore.errors import InputError
 from kdstore.tree.layout import MAX_DIMS as MAX_DIMS
@@ -19,3 +21,13 @@ MAX_NOTES_LENGTH = 2**24
 def require_at_most(limit: int, amount: int, what: str) -> None:
     if amount > limit:
         raise InputError(f"too many {what}: {amount:,}, and the limit is {limit:,}")
+
+
+def require_storable(words: Sequence[str], most: int, label: str) -> None:
+    if words:
+        require_at_most(most, max(map(len, words)), f"characters in a value of {label}")
+    for word in () if all(map(str.isascii, words)) else words:
+        try:
+            word.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{label} has {word!r:.60}, which is not valid Unicode") from None

@@ -1,19 +1,19 @@
-"""The two ways to get an index."""
+"""The two ways to get an index. What writes is imported late, so that a reader starts sooner."""
 
 import os
 from collections.abc import Mapping
 from functools import partial
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kdstore.errors import IndexExistsError, IndexNotFoundError, InputError
-from kdstore.index.bulk import Budget, Progress, parse_memory
 from kdstore.index.handle import Index, Writing
-from kdstore.index.inputs.intake import Intake
-from kdstore.index.writing.building import write_index
 from kdstore.metrics import Metric, resolve
 from kdstore.storage import Version, lock
 from kdstore.storage.version import absolute
+
+if TYPE_CHECKING:
+    from kdstore.index.bulk import Progress
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -30,7 +30,7 @@ def build(
     memory: int | str = "2GB",
     overwrite: bool = False,
     workers: int | None = None,
-    progress: Progress | None = None,
+    progress: "Progress | None" = None,
     attrs: Mapping[str, str] | None = None,
     spill_dir: PathLike | None = None,
 ) -> Index:
@@ -53,6 +53,10 @@ def build(
         attrs: notes to keep in the file, as text by name.
         spill_dir: the folder for spill files; by default, that of the index.
     """
+    from kdstore.index.bulk import Budget, parse_memory
+    from kdstore.index.inputs.intake import Intake
+    from kdstore.index.writing.building import write_index
+
     path = absolute(path)
     budget = Budget(parse_memory(memory), _spill_folder(path, spill_dir), workers, progress)
     distance = resolve(metric)
@@ -97,13 +101,15 @@ def open_index(
         raise InputError(f"mode must be 'r' or 'r+', not {mode!r}; kdstore.build makes a new index")
     if not isinstance(timeout, Real) or not timeout >= 0:
         raise InputError(f"timeout must be a number of seconds, 0 or more, not {timeout!r}")
-    size = parse_memory(memory)
     version = Version.open(path)
     if mode == "r":
         return Index(version)
+    from kdstore.index.bulk import Budget, parse_memory
+    from kdstore.index.writing.transaction import Transaction
+
     lock.prepare()
-    budgets = partial(Budget, size, _spill_folder(version.path, spill_dir), None)
-    return Index(version, Writing(float(timeout), budgets))
+    budgets = partial(Budget, parse_memory(memory), _spill_folder(version.path, spill_dir), None)
+    return Index(version, Writing(float(timeout), partial(Transaction, budgets=budgets)))
 
 
 def _spill_folder(path: str, spill_dir: PathLike | None) -> str:

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from kdstore.errors import CorruptIndexError, InputError
-from kdstore.index.bulk import Progress
 from kdstore.index.stored.schema import Schema
 from kdstore.index.stored.segment import Segment, locate
 from kdstore.index.stored.snapshot import Snapshot
@@ -16,13 +15,15 @@ from kdstore.native import threads
 from kdstore.storage import Version
 from kdstore.tree.layout import Tree
 
+if TYPE_CHECKING:
+    from kdstore.index.bulk import Progress
+
 _BYTES_AT_ONCE = 4 << 20
 
 Check = Callable[[], Iterator[str]]
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """What `validate` found."""
 
     problems: list[str]
@@ -35,7 +36,7 @@ class Report:
         return self.ok
 
 
-def validate(path: str | os.PathLike[str], progress: Progress | None = None) -> Report:
+def validate(path: str | os.PathLike[str], progress: "Progress | None" = None) -> Report:
     """Check the structure, checksums, ids, columns and geometry of an index, in bounded memory.
 
     A damaged or foreign file gives a report that says where, and no exception.

@@ -1,8 +1,7 @@
 """One column of a caller's data as NumPy arrays, and conversions that never change a value."""
 
 import operator
-import sys
-from collections.abc import Sequence
+from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +16,8 @@ Flags: TypeAlias = NDArray[np.bool_]
 DType: TypeAlias = np.dtype[Any]
 
 TEXT: DType = np.dtype(object)
+BYTES_PER_WORD = 150
+"""What a word costs in a dict, besides its characters."""
 
 _BOOLEANS = (bool, np.bool_)
 _INTEGERS = (*_BOOLEANS, int, np.integer)
@@ -37,17 +38,21 @@ class Values(NamedTuple):
         return cls(np.zeros(count, dtype), np.ones(count, bool))
 
     @classmethod
-    def joined(cls, parts: Sequence["Values"]) -> "Values":
-        """The parts, all of one type, end to end."""
-        missing = np.concatenate([part.gaps for part in parts])
-        data = np.concatenate([part.data for part in parts])
-        if parts[0].words is None:
-            return cls(data, missing)
-        lists = [part.words or [] for part in parts]
-        firsts = np.cumsum([0, *map(len, lists[:-1])])
-        data += np.repeat(firsts, [len(part.data) for part in parts])
-        data[missing] = 0
-        return cls(data, missing, [word for words in lists for word in words])
+    def of(cls, items: list[Any], dtype: DType) -> "Values":
+        """From built-in values that the type can hold, and None for those that are missing."""
+        missing = np.array([item is None for item in items]) if None in items else None
+        if dtype != TEXT:
+            filled = items if missing is None else [0 if item is None else item for item in items]
+            return cls(np.array(filled, dtype), missing)
+        words = [word for word in dict.fromkeys(items) if word is not None]
+        codes = {None: 0, **dict(zip(words, range(len(words)), strict=True))}
+        return cls(np.fromiter(map(codes.get, items), np.int64, len(items)), missing, words)
+
+    def items(self) -> list[Any]:
+        """The reverse of `of`."""
+        items = np.array(self.words, object)[self.data] if self.words else self.data.astype(object)
+        items[self.gaps] = None
+        return list(items)
 
     @property
     def dtype(self) -> DType:
@@ -56,15 +61,6 @@ class Values(NamedTuple):
     @property
     def gaps(self) -> Flags:
         return np.zeros(len(self.data), bool) if self.missing is None else self.missing
-
-    @property
-    def working_bytes(self) -> int:
-        words = self.words or []
-        return self.data.nbytes + sum(map(sys.getsizeof, words))
-
-    def take(self, rows: Array) -> "Values":
-        missing = None if self.missing is None else self.missing[rows]
-        return Values(self.data[rows], missing, self.words)
 
     def cast(self, dtype: DType, label: str, first_row: int) -> "Values":
         """The same values in a column's stored type."""
@@ -175,23 +171,19 @@ def _whole_numbers(items: Array, first_row: int) -> Array:
 
 def _from_objects(items: list[Any], label: str, first_row: int) -> Values:
     types = set(map(type, items))
-    missing = None
-    if not types <= {str, int, bool}:
+    if not types <= {str, int, bool, NoneType}:
         items = [plain_value(item, label, first_row + row) for row, item in enumerate(items)]
         types = set(map(type, items))
-        if type(None) in types:
-            missing = np.array([item is None for item in items])
-            types.remove(type(None))
-    if types <= {str}:
-        words = [word for word in dict.fromkeys(items) if word is not None]
-        codes: dict[str | None, int] = {None: 0, **dict(zip(words, range(len(words)), strict=True))}
-        return Values(np.fromiter(map(codes.get, items), np.int64, len(items)), missing, words)
+    if types <= {str, NoneType}:
+        return Values.of(items, TEXT)
     if str in types:
         filled = [(row, item) for row, item in enumerate(items) if item is not None]
         text_first = isinstance(filled[0][1], str)
         row, item = next(pair for pair in filled if isinstance(pair[1], str) != text_first)
         raise InputError(f"{label} mixes text and numbers: row {first_row + row} has {item!r:.60}")
-    if missing is not None:
+    missing = None
+    if NoneType in types:
+        missing = np.array([item is None for item in items])
         items = [False if item is None else item for item in items]
     numbers = np.array(items)
     if numbers.dtype.kind in "fO" and int in types and numbers.tolist() != items:

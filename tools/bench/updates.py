@@ -163,7 +163,7 @@ def _columns(bench: Bench) -> None:
         yield "scattered ids", _writer(bench, points, ids=ids, columns=columns)
 
     for state, index in indexes():
-        query = partial(index.query, _QUERIES, 10, workers=1)
+        query = partial(index.query, _QUERIES, 10)
         found = query().ids
         for name in columns:
             times = _best_of(3, partial(index.column, name, found), query)

@@ -1,15 +1,13 @@
 """What a row of an index consists of, and how a caller's points are brought to that form."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kdstore.errors import InputError
 from kdstore.index import limits
 from kdstore.index.inputs.sources import Column, Points
-from kdstore.index.stored.text import require_storable
 from kdstore.index.values import TEXT, Array, DType, Values, cast_exactly
 
 Categories: TypeAlias = dict[int, dict[str, int]]
@@ -19,8 +17,7 @@ UNSEEN = -1
 """The code, in a query, of a word that no point has."""
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     dtype: DType
     names: tuple[str, ...] | None
     nominal: tuple[bool, ...]
@@ -115,7 +112,7 @@ class Form:
             label = self._label(axis)
             total = len(codes) + len(new)
             limits.require_at_most(limits.MAX_CATEGORIES, total, f"categories on {label}")
-            require_storable(new, limits.MAX_CATEGORY_LENGTH, label)
+            limits.require_storable(new, limits.MAX_CATEGORY_LENGTH, label)
             codes.update(zip(new, range(len(codes), total), strict=True))
         return np.array([codes[word] for word in words], self.dtype)
 

@@ -1,6 +1,6 @@
 """Read the arguments of `build` and `add` as checked batches of bounded size."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,7 @@ from kdstore.index import limits
 from kdstore.index.bulk import Budget
 from kdstore.index.inputs.form import Categories, Form, infer_form
 from kdstore.index.inputs.sources import Column, Points, as_table, listing
-from kdstore.index.stored.text import BYTES_PER_WORD, require_storable
-from kdstore.index.values import Array, Ints, Values
+from kdstore.index.values import BYTES_PER_WORD, TEXT, Array, Ints, Values
 
 _CHUNK_BYTES = 8 << 20
 _LEAST_CHUNK_ROWS = 4096  # or a wide table would cost more in calls than in values
@@ -24,24 +23,6 @@ class Batch(NamedTuple):
     points: Array
     ids: Ints
     columns: dict[str, Values]
-
-    def take(self, rows: Array) -> "Batch":
-        """A copy of some rows."""
-        columns = {name: values.take(rows) for name, values in self.columns.items()}
-        return Batch(self.points[rows], self.ids[rows], columns)
-
-
-def joined(batches: Sequence[Batch], form: Form) -> Batch:
-    """A copy of the batches, end to end."""
-    columns = {
-        name: Values.joined(
-            [batch.columns.get(name) or Values.absent(len(batch.ids), dtype) for batch in batches]
-        )
-        for name, dtype in form.columns.items()
-        if any(name in batch.columns for batch in batches)
-    }
-    points = np.concatenate([batch.points for batch in batches])
-    return Batch(points, np.concatenate([batch.ids for batch in batches]), columns)
 
 
 def default_ids(next_id: int, count: int) -> Ints:
@@ -94,6 +75,8 @@ class Intake:
         row = 0
         for points, start, stop in self._ranges(form, budget.memory):
             count = stop - start
+            if points.table and not start:
+                self._refuse_misspelt(points.table, form)
             self._require_lengths(row + count, finished=False)
             coordinates = form.read(points, start, stop, row, self._others)
             coded = form.encode_points(coordinates, categories, row)
@@ -119,7 +102,8 @@ class Intake:
         return None
 
     def _ranges(self, form: Form, memory: int) -> Iterator[tuple[Points, int, int]]:
-        row_bytes = 8 * (form.dims + 1) + BYTES_PER_WORD * (len(form.columns) + sum(form.nominal))
+        words = sum(form.nominal) + sum(dtype == TEXT for dtype in form.columns.values())
+        row_bytes = 8 * (form.dims + 1 + len(form.columns)) + BYTES_PER_WORD * words
         step = max(_CHUNK_BYTES // row_bytes, _LEAST_CHUNK_ROWS)
         step = max(min(step, memory // _CHUNKS_PER_BUDGET // row_bytes), 1)
         points, self._first = self._first, None
@@ -149,8 +133,18 @@ class Intake:
                 continue
             if start < stop:
                 columns[name] = values.cast(dtype, f"column {name!r}", row)
-                require_storable(values.words or [], limits.MAX_TEXT_LENGTH, f"column {name!r}")
+                limits.require_storable(
+                    values.words or [], limits.MAX_TEXT_LENGTH, f"column {name!r}"
+                )
         return columns
+
+    def _refuse_misspelt(self, table: Collection[str], form: Form) -> None:
+        """Other columns are passed over, but one that is meant for the index must not be lost."""
+        optional = {*form.columns, *([form.id_name] if form.id_name and not self._ids else [])}
+        absent = {name.strip().casefold(): name for name in optional - {*table, *self._columns}}
+        for name in {*table} - optional - self._others - {*(form.names or ())}:
+            if meant := absent.get(name.strip().casefold()):
+                raise InputError(f"the table has {name!r} where the index has {meant!r}; rename it")
 
     def _require_lengths(self, rows: int, finished: bool) -> None:
         for column in self._beside:

@@ -5,27 +5,25 @@ it has. A row of `column_layout` says where each column's pieces start within th
 of those arrays.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from kdstore.errors import CorruptIndexError
-from kdstore.index.bulk import Budget, Pile
-from kdstore.index.stored.text import BYTES_PER_WORD, Entries, TextPool
-from kdstore.index.values import TEXT, Array, DType, Flags, Values
+from kdstore.index.stored.text import Entries
+from kdstore.index.values import BYTES_PER_WORD, TEXT, Array, DType, Flags, Values
 from kdstore.storage import ArraySpec
 
 NUMBER_TYPES = tuple(
     map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
 )
 
-_ALWAYS_PRESENT = -1
+ALWAYS_PRESENT = -1
 _ROWS_AT_ONCE = 2**20
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     values: int
     present: int
     first_entry: int = 0
@@ -37,19 +35,19 @@ class _Layout(NamedTuple):
 def column_specs(types: Mapping[str, DType]) -> dict[str, ArraySpec]:
     if not types:
         return {}
-    kinds = {_values_array(dtype): _stored_type(dtype) for dtype in types.values()}
+    kinds = {values_array(dtype): stored_type(dtype) for dtype in types.values()}
     kinds["present"] = np.dtype(np.uint8)
     if TEXT in types.values():
         kinds |= {"text_ends": np.dtype(np.int64), "text_bytes": np.dtype(np.uint8)}
     specs = {name: ArraySpec(dtype, ()) for name, dtype in kinds.items()}
-    return specs | {"column_layout": ArraySpec(np.dtype(np.int64), (len(_Layout._fields),))}
+    return specs | {"column_layout": ArraySpec(np.dtype(np.int64), (len(Layout._fields),))}
 
 
-def _values_array(dtype: DType) -> str:
+def values_array(dtype: DType) -> str:
     return "text_codes" if dtype == TEXT else f"values_{dtype.name}"
 
 
-def _stored_type(dtype: DType) -> DType:
+def stored_type(dtype: DType) -> DType:
     return np.dtype({"O": np.uint32, "b": np.uint8}.get(dtype.kind, dtype))
 
 
@@ -64,11 +62,11 @@ class StoredColumn:
                 raise CorruptIndexError(f"{where} lies outside the array {name!r}")
             return arrays[name][start : start + length]
 
-        layout = _Layout(*piece("column_layout", number, 1)[0].tolist())
+        layout = Layout(*piece("column_layout", number, 1)[0].tolist())
         self.dtype = dtype
-        self.data = piece(_values_array(dtype), layout.values, count)
+        self.data = piece(values_array(dtype), layout.values, count)
         self.present = self.entries = None
-        if layout.present != _ALWAYS_PRESENT:
+        if layout.present != ALWAYS_PRESENT:
             self.present = piece("present", layout.present, count)
         if dtype == TEXT:
             ends = piece("text_ends", layout.first_entry, layout.entries)
@@ -76,16 +74,21 @@ class StoredColumn:
                 ends, piece("text_bytes", layout.first_byte, layout.bytes), where
             )
 
-    def fetch(self, ranks: Array) -> tuple[Array, Flags | None]:
+    def fetch(self, ranks: Array, out: Array | None = None) -> tuple[Array, Flags | None]:
         """The values as a user sees them, and which are missing."""
+        if out is None:
+            out = np.empty(len(ranks), self.dtype)
+        if self.entries is None and self.dtype == self.data.dtype:
+            return self.data.take(ranks, out=out, mode="clip"), self._missing(ranks)
         data, missing = self._take(ranks)
         if self.entries is None:
-            return data, missing
-        if missing is None:
-            return self.entries.objects(data), None
-        words = np.empty(len(data), object)
-        words[~missing] = self.entries.objects(data[~missing])
-        return words, missing
+            out[:] = data
+        elif missing is None:
+            self.entries.objects(data, out)
+        else:
+            codes = data[~missing]
+            out[~missing] = self.entries.objects(codes, np.empty(len(codes), object))
+        return out, missing
 
     def values(self, ranks: Array) -> Values:
         """The values, ready to go into another segment."""
@@ -127,71 +130,10 @@ class StoredColumn:
             )
 
     def _take(self, ranks: Array) -> tuple[Array, Flags | None]:
-        missing = None if self.present is None else self.present.take(ranks) == 0
-        return self._as_given(self.data.take(ranks)), missing
+        return self._as_given(self.data.take(ranks, mode="clip")), self._missing(ranks)
+
+    def _missing(self, ranks: Array) -> Flags | None:
+        return None if self.present is None else self.present.take(ranks, mode="clip") == 0
 
     def _as_given(self, data: Array) -> Array:
         return data != 0 if self.dtype.kind == "b" else data
-
-
-class ColumnWriter:
-    """Turns values into fixed-width fields of a pile, and the sorted pile into stored arrays."""
-
-    def __init__(self, types: Mapping[str, DType], budget: Budget) -> None:
-        self._types = types
-        self._gapped: set[str] = set()
-        texts = [name for name, dtype in types.items() if dtype == TEXT]
-        self._pools = {name: TextPool(budget, budget.memory // 16 // len(texts)) for name in texts}
-
-    def fields(self, columns: Mapping[str, Values], count: int) -> dict[str, Array]:
-        fields = {}
-        for name, dtype in self._types.items():
-            values = columns.get(name) or Values.absent(count, dtype)
-            data = self._pools[name].encode(values) if dtype == TEXT else values.data
-            fields[f"values of {name}"] = np.ascontiguousarray(data, _stored_type(dtype))
-            fields[f"presence of {name}"] = (present := ~values.gaps).view(np.uint8)
-            if not present.all():
-                self._gapped.add(name)
-        return fields
-
-    def rows(self, count: int) -> dict[str, int]:
-        """How many rows each array takes for `count` points."""
-        return self._plan(count)[1]
-
-    def write(self, pile: Pile, append: Callable[[str, Array], None]) -> None:
-        def copy(source: Pile, field: str, array: str) -> None:
-            for chunk in source.chunks(source.budget.chunk_rows(8), [field]):
-                append(array, chunk[field])
-
-        if self._types:
-            append("column_layout", np.array(self._plan(len(pile))[0], np.int64))
-        for name, dtype in self._types.items():
-            copy(pile, f"values of {name}", _values_array(dtype))
-            if name in self._gapped:
-                copy(pile, f"presence of {name}", "present")
-            if pool := self._pools.get(name):
-                copy(pool.ends, "text_ends", "text_ends")
-                copy(pool.bytes, "text_bytes", "text_bytes")
-
-    def close(self) -> None:
-        for pool in self._pools.values():
-            pool.ends.close()
-            pool.bytes.close()
-
-    def _plan(self, count: int) -> tuple[list[_Layout], dict[str, int]]:
-        rows: Counter[str] = Counter()
-
-        def claim(array: str, length: int) -> tuple[int, int]:
-            rows[array] += length
-            return rows[array] - length, length
-
-        layouts = []
-        for name, dtype in self._types.items():
-            claim("column_layout", 1)
-            values, _ = claim(_values_array(dtype), count)
-            present = claim("present", count)[0] if name in self._gapped else _ALWAYS_PRESENT
-            text: tuple[int, ...] = ()
-            if pool := self._pools.get(name):
-                text = claim("text_ends", len(pool.ends)) + claim("text_bytes", len(pool.bytes))
-            layouts.append(_Layout(values, present, *text))
-        return layouts, dict(rows)

@@ -11,14 +11,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from kdstore.errors import CorruptIndexError
+from kdstore.index.stored.ranks import ABSENT, RankTable
 from kdstore.index.values import Array, Ints
-
-ABSENT = -1
 
 _FEW_IDS = 8
 _RANKS_WORTH_A_SEARCH = 16
 """Listing this many ids in order costs about as much as searching for one."""
-_TABLE_SLOTS_PER_ID = 16
+_MOST_TABLED = 2**21
+"""The largest segment whose table of ranks stays in memory, at up to 40 bytes a point."""
 
 
 def by_id_rows(count: int) -> dict[str, int]:
@@ -35,6 +35,15 @@ class IdMap:
         self._ids, self._where = ids, where
         self._low = arrays["by_id"]
         self._high = arrays["by_id_high"] if self.count > 2**32 else None
+        self._table: RankTable | None = None
+
+    def __contains__(self, id: int) -> bool:
+        return self.first <= id <= self.last and (self.dense or self._rank_of(id) != ABSENT)
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether finding many ids in several calls costs no more than in one."""
+        return self.dense or self.count <= _MOST_TABLED
 
     def rows_at(self, ranks: Array | slice) -> Ints:
         low = self._low[ranks] if isinstance(ranks, slice) else self._low.take(ranks)
@@ -60,23 +69,18 @@ class IdMap:
             return ids - self.first if self.first else ids
         if len(ids) <= _FEW_IDS:
             return np.array([self._rank_of(id) for id in ids.tolist()], np.int64)
+        if self._table is not None:
+            return self._table.ranks_of(ids)
         start, stop = self._rank_from(least), self._rank_from(most + 1)
         if start >= stop:
             return np.full(len(ids), ABSENT)
         if stop - start > _RANKS_WORTH_A_SEARCH * len(ids):
             return self._search(ids, start, stop)
-        known = self.ids_between(start, stop)
-        if known[0] < least or known[-1] > most:
-            raise CorruptIndexError(f"{self._where} lists its ids out of order")
-        if most - least < _TABLE_SLOTS_PER_ID * len(ids):
-            table = np.full(most - least + 1, ABSENT, np.int32 if stop < 2**31 else np.int64)
-            table[known - least] = np.arange(start, stop)
-            return table.take(ids - least).astype(np.int64, copy=False)
-        # In order, the searches touch memory that is already in the cache.
-        order = np.argsort(ids)
-        places = np.empty(len(ids), np.int64)
-        places[order] = known.searchsorted(ids[order])
-        return np.where(known.take(places, mode="clip") == ids, places + start, ABSENT)
+        if self.count <= min(2 * (stop - start), _MOST_TABLED):
+            table = self._table = RankTable(self.ids_between(0, self.count))
+            return table.ranks_of(ids)
+        ranks = RankTable(self.ids_between(start, stop)).ranks_of(ids)
+        return np.where(ranks == ABSENT, ABSENT, ranks + start)
 
     def _id_at(self, rank: int) -> int:
         row = self._low.item(rank) | (0 if self._high is None else self._high.item(rank) << 32)

@@ -13,10 +13,10 @@ import numpy as np
 from kdstore.errors import InputError
 from kdstore.index import limits
 from kdstore.index.inputs.form import Categories, Form
+from kdstore.index.inputs.plain import plain_numbers
 from kdstore.index.inputs.sources import Points
 from kdstore.index.stored.columns import NUMBER_TYPES, column_specs
 from kdstore.index.stored.records import damaged, require_intact
-from kdstore.index.stored.text import require_storable
 from kdstore.index.values import TEXT, Array, type_name
 from kdstore.metrics import Space
 from kdstore.storage import ArraySpec, Draft, Version
@@ -30,6 +30,7 @@ _BYTES = ArraySpec(np.dtype(np.uint8), ())
 _WORDS = ArraySpec(np.dtype(np.uint32), ())
 _COLUMN_TYPES = {type_name(dtype): dtype for dtype in (*NUMBER_TYPES, TEXT)}
 _FLOAT64 = np.dtype(np.float64)
+_contiguous = np.ascontiguousarray
 
 
 class Schema:
@@ -38,6 +39,8 @@ class Schema:
         self.dims, self.dtype, self.names = form.dims, form.dtype, form.names
         self.nominal, self.columns = form.nominal, form.columns
         self.numeric = not any(form.nominal)
+        self.one_point_shapes = (form.dims,), (1, form.dims)
+        self._shape = (form.dims,) if self.numeric else None
         self._source: Version | None = None
 
     @classmethod
@@ -121,11 +124,13 @@ class Schema:
 
     def encode_queries(self, x: Any, what: str = "query") -> tuple[Array, bool]:
         """Any points as a float64 matrix with codes on the nominal axes, and if it was just one."""
-        if type(x) is np.ndarray and x.dtype is _FLOAT64 and self.numeric:
-            if x.shape == (self.dims,):
-                return np.ascontiguousarray(x)[None], True
-            if x.shape[1:] == (self.dims,):
-                return np.ascontiguousarray(x), False
+        if type(x) is np.ndarray and x.shape == self._shape and x.dtype is _FLOAT64:
+            return _contiguous(x)[None], True
+        if (numbers := plain_numbers(x)) is not None:
+            if numbers.shape[1:] == self._shape:
+                return _contiguous(numbers, _FLOAT64), False
+            if numbers.shape == self._shape:
+                return _contiguous(numbers, _FLOAT64)[None], True
         points = Points(x, what, self.names)
         return self.form.encode_queries(points, self.categories), points.single
 
@@ -158,7 +163,7 @@ def check_attrs(attrs: Mapping[str, str] | None, form: Form) -> dict[str, str]:
     ):
         raise InputError("attrs must be a dict of text keys and text values")
     texts = [*attrs, *attrs.values(), *(form.names or ()), *form.columns, form.id_name or ""]
-    require_storable(["".join(texts)], limits.MAX_NOTES_LENGTH, "the names and attrs")
+    limits.require_storable(["".join(texts)], limits.MAX_NOTES_LENGTH, "the names and attrs")
     return dict(attrs)
 
 

@@ -1,6 +1,7 @@
 """One immutable tree with its ids and columns, and the deletions that it has so far."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,17 @@ from kdstore.errors import CorruptIndexError
 from kdstore.index.limits import MAX_ID
 from kdstore.index.stored.columns import StoredColumn
 from kdstore.index.stored.deletions import Deletions
-from kdstore.index.stored.idmap import ABSENT, IdMap, by_id_rows
+from kdstore.index.stored.idmap import IdMap, by_id_rows
+from kdstore.index.stored.ranks import ABSENT
 from kdstore.index.stored.records import arrays_of, whole_number
 from kdstore.index.stored.schema import Schema
-from kdstore.index.values import Array, Ints
+from kdstore.index.values import Array, Flags, Ints
 from kdstore.storage import Draft, Version
 from kdstore.tree.layout import Tree, array_rows
+
+_RANKS_PER_LOOKUP = 16
+"""A call that looks up this share of a segment pays for a table of its live ranks."""
+_RANKS_AT_ONCE = 2**17
 
 
 class Found(NamedTuple):
@@ -85,12 +91,19 @@ class Segment:
             self._columns[name] = StoredColumn(self._arrays, number, dtype, self.count, where)
         return self._columns[name]
 
-    def rows_of(self, ids: Ints) -> Ints:
-        """The row of each id, or -1 where it is absent or deleted."""
-        rows = np.full(ids.shape, ABSENT)
-        for _, places, ranks in locate([self], ids.ravel()):
-            rows.ravel()[places] = self.id_map.rows_at(ranks)
-        return rows
+    def live_at(self, ranks: Ints) -> Flags:
+        """Which of these ranks are not deleted."""
+        if "_live_ranks" in vars(self) or len(ranks) * _RANKS_PER_LOOKUP > self.count:
+            return self._live_ranks.take(ranks, mode="clip")
+        return ~self.deletions.contain(self.id_map.rows_at(ranks))
+
+    @cached_property
+    def _live_ranks(self) -> Flags:
+        live, is_live = np.empty(self.count, bool), ~self.deletions.flags(0, self.count)
+        for start in range(0, self.count, _RANKS_AT_ONCE):
+            ranks = slice(start, start + _RANKS_AT_ONCE)
+            is_live.take(self.id_map.rows_at(ranks), out=live[ranks], mode="clip")
+        return live
 
     def live_ids(self, size: int) -> Iterator[Ints]:
         """The live ids in order, at most `size` and at least one at a time."""
@@ -123,11 +136,11 @@ def locate(segments: Sequence[Segment], ids: Ints) -> Iterator[Found]:
         places: Ints | slice = slice(None)
         if (low, high) != (least, most):
             places = np.flatnonzero((ids >= low) & (ids <= high))
-        ranks = id_map.ranks_of(ids[places], low, high)
+        ranks = id_map.ranks_of(ids if isinstance(places, slice) else ids.take(places), low, high)
         if not id_map.dense:
             places, ranks = _keep(places, ranks, ranks != ABSENT)
         if segment.deletions.count:
-            places, ranks = _keep(places, ranks, ~segment.deletions.contain(id_map.rows_at(ranks)))
+            places, ranks = _keep(places, ranks, segment.live_at(ranks))
         if len(ranks):
             yield Found(segment, places, ranks)
 

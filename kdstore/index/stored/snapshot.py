@@ -1,6 +1,7 @@
 """An index as one commit left it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from kdstore.index.limits import MAX_ID
 from kdstore.index.stored.records import damaged, whole_number
 from kdstore.index.stored.schema import CATEGORIES, SCHEMA, Schema
 from kdstore.index.stored.segment import Found, Segment, locate
-from kdstore.index.values import TEXT, Array, DType, Ints, as_ids
+from kdstore.index.values import TEXT, Array, DType, Flags, Ints, as_ids
+from kdstore.native import threads
 from kdstore.storage import Version
 
 NO_NEIGHBOUR = -1
 
 _BATCH_BYTES = 32 * 2**20
 _IDS_AT_ONCE = 2**20
+_IDS_IN_CACHE = 2**17
 
 
 class Rows(NamedTuple):
@@ -72,6 +75,12 @@ class Snapshot:
     def id_batches(self, size: int) -> Iterator[Ints]:
         """The live ids in order, at most `size` at a time."""
         self.version.advise(False)
+        try:
+            yield from self._merged_ids(size)
+        finally:
+            self.version.advise(True)
+
+    def _merged_ids(self, size: int) -> Iterator[Ints]:
         streams = [segment.live_ids(size) for segment in self.segments]
         heads = [(ids, stream) for stream in streams if (ids := next(stream, None)) is not None]
         while heads:
@@ -108,9 +117,18 @@ class Snapshot:
         dtype = column_type(self.schema, name)
         ids = as_ids(ids, least=NO_NEIGHBOUR)
         flat = ids.ravel()
-        gaps = flat == NO_NEIGHBOUR
-        found = self._find(flat, allowed=int(np.count_nonzero(gaps)))
-        return self._column_at(name, dtype, found, gaps).reshape(ids.shape)
+        data, gaps = _blank(len(flat), dtype), flat == NO_NEIGHBOUR
+
+        def fetch(part: slice) -> None:
+            found = self._find(flat[part], allowed=int(np.count_nonzero(gaps[part])))
+            _fill(name, found, data[part], gaps[part])
+
+        is_quick = all(segment.id_map.is_quick for segment in self.segments)
+        step = _IDS_IN_CACHE if is_quick else len(flat) + 1
+        fetch(slice(step))  # alone, as it may make tables that the rest share
+        if rest := [partial(fetch, slice(at, at + step)) for at in range(step, len(flat), step)]:
+            threads.run(rest, threads.worker_count(None))
+        return np.ma.MaskedArray(data.reshape(ids.shape), gaps.reshape(ids.shape))
 
     def batches(self) -> Iterator[Rows]:
         schema = self.schema
@@ -120,26 +138,12 @@ class Snapshot:
                 points, found = self.points(ids), self._find(ids, allowed=0)
             except InputError as error:
                 raise damaged(self.version.path, "it cannot find one of its own ids") from error
-            columns = {
-                name: self._column_at(name, dtype, found, np.zeros(len(ids), bool))
-                for name, dtype in schema.columns.items()
-            }
+            columns = {}
+            for name, dtype in schema.columns.items():
+                data, gaps = _blank(len(ids), dtype), np.zeros(len(ids), bool)
+                _fill(name, found, data, gaps)
+                columns[name] = np.ma.MaskedArray(data, gaps)
             yield Rows(ids, points, columns)
-
-    def _column_at(
-        self, name: str, dtype: DType, found: list[Found], gaps: Array
-    ) -> "np.ma.MaskedArray[Any, Any]":
-        data = None
-        for segment, places, ranks in found:
-            values, missing = segment.column(name).fetch(ranks)
-            if isinstance(places, slice):
-                data = values
-            else:
-                data = _blank(len(gaps), dtype) if data is None else data
-                data[places] = values
-            if missing is not None:
-                gaps[places] = missing
-        return np.ma.MaskedArray(_blank(len(gaps), dtype) if data is None else data, gaps)
 
     def _find(self, ids: Ints, allowed: int) -> list[Found]:
         """Locate ids, all of which must be live but for `allowed` missing neighbours."""
@@ -165,6 +169,17 @@ def column_type(schema: Schema, name: str) -> DType:
             f"the index has no stored column {name!r:.60}; it has {listing(schema.columns)}"
         )
     return schema.columns[name]
+
+
+def _fill(name: str, found: list[Found], data: Array, gaps: Flags) -> None:
+    for segment, places, ranks in found:
+        column = segment.column(name)
+        if isinstance(places, slice):
+            missing = column.fetch(ranks, out=data)[1]
+        else:
+            data[places], missing = column.fetch(ranks)
+        if missing is not None:
+            gaps[places] = missing
 
 
 def _blank(count: int, dtype: DType) -> Array:

@@ -8,58 +8,17 @@ Equal values share an entry as far as a bounded pool remembers them, so a column
 values is fetched and filtered as integers, and one of many still takes bounded memory to write.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from kdstore.errors import CorruptIndexError, InputError
-from kdstore.index import limits
-from kdstore.index.bulk import Budget, Pile
-from kdstore.index.values import Array, Values
+from kdstore.errors import CorruptIndexError
+from kdstore.index.values import BYTES_PER_WORD, Array
 
-BYTES_PER_WORD = 150
-"""What a word costs in a dict, besides its characters."""
 _CACHED_BYTES = 32 * 2**20
 _BYTES_AT_ONCE = 4 * 2**20
-
-
-def require_storable(words: Sequence[str], most: int, label: str) -> None:
-    if words:
-        limits.require_at_most(most, max(map(len, words)), f"characters in a value of {label}")
-    for word in () if all(map(str.isascii, words)) else words:
-        try:
-            word.encode()
-        except UnicodeEncodeError:
-            raise InputError(f"{label} has {word!r:.60}, which is not valid Unicode") from None
-
-
-class TextPool:
-    """Collects the entries of one column of a new segment."""
-
-    def __init__(self, budget: Budget, memory: int) -> None:
-        self.ends, self.bytes = Pile(budget), Pile(budget)
-        self._codes: dict[str, int] = {}
-        self._room = self._memory = memory
-
-    def encode(self, values: Values) -> Array:
-        """The codes of the values. Words that the pool does not remember become entries."""
-        if not (words := values.words):
-            return np.zeros(len(values.data), np.uint32)
-        if self._room < 0:
-            self._codes, self._room = {}, self._memory
-        codes = self._codes
-        if new := [word for word in dict.fromkeys(words) if word not in codes]:
-            total = len(self.ends) + len(new)
-            limits.require_at_most(limits.MAX_TEXT_ENTRIES, total, "distinct values in a column")
-            codes.update(zip(new, range(len(self.ends), total), strict=True))
-            encoded = list(map(str.encode, new))
-            sizes = np.fromiter(map(len, encoded), np.int64, len(new))
-            self.ends.append({"text_ends": np.cumsum(sizes) + len(self.bytes)})
-            self.bytes.append({"text_bytes": np.frombuffer(b"".join(encoded), np.uint8)})
-            self._room -= int(sizes.sum()) + BYTES_PER_WORD * len(new)
-        return np.fromiter(map(codes.__getitem__, words), np.uint32, len(words))[values.data]
 
 
 class Entries:
@@ -86,14 +45,14 @@ class Entries:
             used, positions = np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(codes)
         return positions, self._decode(used)
 
-    def objects(self, codes: Array) -> Array:
-        """The word of each code, in an array of objects."""
+    def objects(self, codes: Array, out: Array) -> Array:
+        """The word of each code, put into an array of objects."""
         small = len(self._data) + BYTES_PER_WORD // 2 * len(self) <= _CACHED_BYTES
         if small and ("_all" in vars(self) or len(self) <= 4 * len(codes)):
             self.require_known(codes)
-            return self._all.take(codes)
+            return self._all.take(codes, out=out, mode="clip")
         positions, words = self.compact(codes)
-        return np.array(words, object).take(positions)
+        return np.array(words, object).take(positions, out=out, mode="clip")
 
     def chunks(self) -> Iterator[list[str]]:
         """All the words, in order."""

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from kdstore.index.stored.segment import Segment
 
-_LARGEST_RATIO = 4
-"""The largest segment absorbs the others once they hold a quarter as many points."""
+_LARGEST_RATIO = 8
+"""The largest segment absorbs the others once they hold an eighth as many points."""
 _RATIO = 12
 _ALWAYS_ABSORBED = 2048
 """Rebuilding this many points costs less than the commit does anyway."""
-_ROWS_PER_DELETED = 3
+_ROWS_PER_DELETED = 4
 
 
 def to_rewrite(segments: Sequence[Segment], incoming: int) -> list[Segment]:

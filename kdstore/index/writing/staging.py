@@ -9,10 +9,10 @@ from kdstore.errors import CorruptIndexError, InputError
 from kdstore.index.bulk import Budget, Pile, sort_by_id, write_tree
 from kdstore.index.inputs.form import Form
 from kdstore.index.inputs.intake import Batch
-from kdstore.index.stored.columns import ColumnWriter
 from kdstore.index.stored.schema import Schema
 from kdstore.index.stored.segment import Segment, segment_rows
 from kdstore.index.values import Array, Ints
+from kdstore.index.writing.columns import ColumnWriter
 from kdstore.storage import Draft
 
 
@@ -37,10 +37,10 @@ class Staging:
     def append(self, batch: Batch) -> None:
         if not (count := len(batch.ids)):
             return
-        fields = {"ids": batch.ids, **self._columns.fields(batch.columns, count)}
+        self._pile.append({"ids": batch.ids})
         if self.count >= self._lent:
-            fields["points"] = batch.points
-        self._pile.append(fields)
+            self._pile.append({"points": batch.points})
+        self._columns.append(self._pile, batch.columns, count, self.count)
         self.count += count
         self.largest_id = max(self.largest_id, int(batch.ids.max()))
 

@@ -10,19 +10,22 @@ from kdstore.errors import InputError, KdstoreError
 from kdstore.index.bulk import Budget, Pile, Progress
 from kdstore.index.bulk.sorting import refuse_repeats
 from kdstore.index.inputs.form import Categories
-from kdstore.index.inputs.intake import Batch, Intake, default_ids, joined
+from kdstore.index.inputs.intake import Batch, Intake
+from kdstore.index.inputs.plain import plain_cells, plain_id, plain_numbers
+from kdstore.index.limits import MAX_ID
+from kdstore.index.stored.records import damaged
 from kdstore.index.stored.schema import pack_categories, write_records
 from kdstore.index.stored.segment import Segment, locate
 from kdstore.index.stored.snapshot import Snapshot, unknown_id
-from kdstore.index.values import Array, Flags, Ints, as_ids
-from kdstore.index.writing.pending import Pending
+from kdstore.index.values import Array, Flags, Ints, as_ids, cast_exactly
+from kdstore.index.writing.pending import Pending, row_bytes
 from kdstore.index.writing.revision import Revision
 from kdstore.index.writing.staging import Staging
 from kdstore.storage import Draft, Version
 
 Budgets: TypeAlias = Callable[[Progress | None], Budget]
 
-_SMALL_CALL_ROWS = 4096
+_SMALL_CALL_VALUES = 4096
 _PENDING_SHARE = 1 / 16
 
 
@@ -30,20 +33,22 @@ class Transaction:
     def __init__(self, draft: Draft, base: Snapshot, budgets: Budgets) -> None:
         self._draft, self._schema, self._budgets = draft, base.schema, budgets
         self._revision = Revision(draft, base)
-        self._pending = Pending()
+        self._pending = Pending(base.schema.form)
         self._budget = budgets(None)
         self._most_pending = int(self._budget.memory * _PENDING_SHARE)
-        row_bytes = 8 * base.schema.dims
-        self._small_rows = min(_SMALL_CALL_ROWS, self._most_pending // row_bytes)
+        self._small_rows = min(
+            _SMALL_CALL_VALUES // (1 + len(base.schema.columns) // 4),
+            self._most_pending // row_bytes(base.schema.form),
+        )
         self._next_id = base.next_id
         self._categories: Categories | None = None
-        self._changed = self._broken = False
+        self._changed = self._broken = self._reading = False
 
     def add(self, points: Any, ids: Any, columns: Any, progress: Progress | None) -> Ints:
-        if self._pending.size > self._most_pending:
+        if self._reading or self._pending.size > self._most_pending:
             self._flush()
-        if columns is None and (batch := self._plain_batch(points, ids)):
-            return self._add_small(batch, ids is None)
+        if (added := self._add_one(points, ids, columns)) is not None:
+            return added
         intake = Intake(points, ids, columns, self._schema.names)
         budget = self._budgets(progress) if progress else self._budget
         with self._new_categories() as categories:
@@ -53,14 +58,12 @@ class Transaction:
                 lent, count = intake.lend_points(form), intake.count or 0
                 budget.require_disk_for(self._draft.path, count, form.point_bytes, lent is None)
                 return self._add_large(batches, lent, budget)
-            if not (parts := list(batches)):
-                return np.empty(0, np.int64)
-            return self._add_small(joined(parts, form), False)
+            return self._add_small(list(batches))
 
     def delete(self, ids: Any) -> None:
         ids = as_ids(ids).ravel()
         large = len(ids) > self._small_rows
-        if large or self._pending.size > self._most_pending:
+        if large or self._reading or self._pending.size > self._most_pending:
             self._flush()
         _refuse_repeats(ids)
         waiting = self._pending.adds(ids)
@@ -89,51 +92,55 @@ class Transaction:
         self._draft.meta = {"next_id": self._next_id, "next_block": self._revision.next_block}
         return self._draft.commit()
 
-    def _plain_batch(self, points: Any, ids: Any) -> Batch | None:
-        """A few rows that need no conversion, or else None. The general path explains errors."""
+    def _add_one(self, point: Any, id: Any, columns: Any) -> Ints | None:
+        """Add one plain point in a few microseconds, or return None and leave it to `Intake`."""
         schema = self._schema
-        if type(points) in (list, tuple) and len(points) <= self._small_rows:
-            try:
-                points = np.array(points)
-            except ValueError:
-                return None
-        if type(points) is not np.ndarray or points.dtype != schema.dtype or not schema.numeric:
+        row = plain_numbers(point)
+        if row is None or row.shape not in schema.one_point_shapes or not schema.numeric:
             return None
-        rows = points[None] if points.ndim == 1 else points
-        if rows.shape[1:] != (schema.dims,) or not 0 < len(rows) <= self._small_rows:
+        id = self._next_id if id is None else plain_id(id)
+        cells = {} if columns is None else plain_cells(columns, schema.form)
+        if id is None or id > MAX_ID or cells is None:
             return None
-        if ids is None:
-            ids = default_ids(self._next_id, len(rows))
-        elif type(ids) in (int, list, np.ndarray) and (ids := as_ids(ids)).ndim < 2:
-            ids = ids.flatten()
-        else:
-            return None
-        if len(ids) != len(rows):
-            return None
-        rows = rows.copy()
-        schema.space.check(rows)
-        return Batch(rows, ids, {})
-
-    def _add_small(self, batch: Batch, surely_new: bool) -> Ints:
-        ids = batch.ids
-        largest = ids.item(-1)
-        if not surely_new:
-            largest = largest if len(ids) == 1 else int(ids.max())
-            _refuse_repeats(ids)
-            self._refuse_live(ids)
+        row = row.reshape(1, -1)
+        if row.dtype != schema.dtype:
+            row = cast_exactly(row, schema.dtype, "points", 0)
+        schema.space.check(row)
+        added = np.array([id], np.int64)
+        if id < self._next_id and (
+            id in self._pending.rows() or any(id in each.id_map for each in self._revision.segments)
+        ):
+            self._refuse_live(added)
         was_broken, self._broken = self._broken, True  # as `_writing` does, in less time
-        self._pending.add(batch)
-        self._next_id, self._changed = max(self._next_id, largest + 1), True
+        self._pending.add(row, [id], cells)
+        self._next_id, self._changed = max(self._next_id, id + 1), True
         self._broken = was_broken
-        return ids.copy()
+        return added
+
+    def _add_small(self, batches: list[Batch]) -> Ints:
+        if not batches:
+            return np.empty(0, np.int64)
+        ids = np.concatenate([batch.ids for batch in batches])
+        _refuse_repeats(ids)
+        self._refuse_live(ids)
+        with self._writing():
+            for batch in batches:
+                cells = {name: values.items() for name, values in batch.columns.items()}
+                self._pending.add(batch.points, batch.ids.tolist(), cells)
+            self._next_id, self._changed = max(self._next_id, int(ids.max()) + 1), True
+        return ids
 
     def _add_large(self, batches: Iterator[Batch], lent: Array | None, budget: Budget) -> Ints:
         self._flush()
         with Staging(self._schema.form, budget, lent) as staging, Pile(budget) as arrived:
-            for batch in batches:
-                self._refuse_live(batch.ids)
-                staging.append(batch)
-                arrived.append({"ids": batch.ids})
+            try:
+                self._reading = True
+                for batch in batches:
+                    self._refuse_live(batch.ids)
+                    staging.append(batch)
+                    arrived.append({"ids": batch.ids})
+            finally:
+                self._reading = False
             if not staging.count:
                 return np.empty(0, np.int64)
             added = arrived.fields["ids"].result()
@@ -145,7 +152,7 @@ class Transaction:
                 return added
 
     def _refuse_live(self, ids: Ints) -> None:
-        if (ids.item() if len(ids) == 1 else ids.min()) >= self._next_id:
+        if ids.min() >= self._next_id:
             return
         if (live := self._find_stored(ids)[0] | self._pending.adds(ids)).any():
             raise InputError(
@@ -158,6 +165,8 @@ class Transaction:
         live, stored = np.zeros(len(ids), bool), []
         for segment, places, ranks in locate(self._revision.segments, ids):
             rows = segment.id_map.rows_at(ranks)
+            if (segment.tree.ids.take(rows) != ids[places]).any():
+                raise damaged(self._draft.path, f"{segment.key!r} maps an id to another's row")
             kept = ~self._pending.deletes(segment, rows)
             live[places] |= kept
             if kept.any():
@@ -165,12 +174,14 @@ class Transaction:
         return live, stored
 
     def _flush(self) -> None:
+        if self._reading:
+            raise InputError("the iterator that `add` is reading cannot change the same index")
         with self._writing():
-            pending, self._pending = self._pending, Pending()
+            pending, self._pending = self._pending, Pending(self._schema.form)
             for segment, rows in pending.deletions().items():
                 self._revision.delete(segment, rows)
             if self._changed:
-                self._revision.settle(pending.additions(self._schema.form), self._budget)
+                self._revision.settle(pending.additions(), self._budget)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
