@@ -16,11 +16,11 @@ Progress: TypeAlias = Callable[[str, float | None], object]
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _WAITING_SHARE = 0.25  # of the budget, for rows that wait in piles
-_WORKING_SHARE = 0.85  # the rest is for the caller's batches and the allocator's slack
+_WORKING_SHARE = 0.8  # the rest is for the caller's batches and the allocator's slack
 _THREAD_BYTES = 10 << 20  # of leaves on their way to the file
 _LEAST_WORKING_BYTES = 24  # of a point that is built in memory
 _CHUNK_BYTES = 4 << 20  # larger chunks fall out of the processor's cache
-_CHUNK_COPIES = 16  # a chunk, its temporaries, and room for everything else
+_CHUNK_COPIES = 24  # a chunk, its temporaries, and room for everything else
 
 
 def parse_memory(memory: str | int) -> int:
@@ -49,7 +49,7 @@ class Budget:
     ) -> None:
         self.memory = memory
         self.folder = os.fspath(folder) or os.curdir
-        self.workers = worker_count(workers)
+        self.workers = min(worker_count(workers), max(memory // (3 * _THREAD_BYTES), 2))
         self.progress = progress
         self.held = 0
         """The bytes of rows that wait in memory."""

@@ -122,8 +122,8 @@ class _PartWriter:
         def axis_for(sample: NDArray[Any], level: int) -> int:
             return choose_axis(sample, depth + level, self._split, self._space.weights)
 
-        # Half of what fits, because each thread's allocator keeps some of the last part's memory.
-        fitting = max(self._fitting(None, points) // 2, _LEAST_PART)
+        # A third of what fits, because each thread's allocator keeps memory from earlier parts.
+        fitting = max(self._fitting(None, points) // 3, _LEAST_PART)
         quickest = _CACHED_PART_BYTES // pile.fields[searched].row_bytes
         fitting = min(fitting, max(quickest, count // _MOST_PARTS, _LEAST_PART))
         cuts = Cuts(pile.fields[searched], budget, fitting, axis_for, "splitting" if top else None)
