@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from kdstore.errors import InputError
-from kdstore.index.stored.segment import Segment, locate
+from kdstore.index.stored.records import damaged
+from kdstore.index.stored.segment import Found, Segment, locate
 from kdstore.index.stored.snapshot import Snapshot, column_type
 from kdstore.index.values import TEXT, Array, Ints
 from kdstore.learn.labels import Census, Labels
@@ -34,7 +35,7 @@ class Target:
         # Each segment has its own codes for words, and may have several for one word.
         numbers: dict[str, int] = {}
         codes = np.empty(ids.size, np.int64)
-        for segment, places, ranks in locate(self.snapshot.segments, ids.ravel()):
+        for segment, places, ranks in self._located(ids):
             positions, _, words = segment.column(self.name).values(ranks)
             numbering = [numbers.setdefault(word, len(numbers)) for word in words or ()]
             codes[places] = np.array(numbering, np.int64).take(positions)
@@ -65,8 +66,14 @@ class Target:
         """Which of these live points have no label."""
         return np.ma.getmaskarray(self.snapshot.column(self.name, ids))
 
+    def _located(self, ids: Ints) -> list[Found]:
+        found = list(locate(self.snapshot.segments, ids.ravel()))
+        if sum(len(each.ranks) for each in found) != ids.size:
+            raise damaged(self.snapshot.version.path, "it cannot find one of its own ids")
+        return found
+
     def _values(self, ids: Ints) -> Array:
         values = np.empty(ids.size, self.dtype)
-        for segment, places, ranks in locate(self.snapshot.segments, ids.ravel()):
+        for segment, places, ranks in self._located(ids):
             values[places] = segment.column(self.name).fetch(ranks)[0]
         return values.reshape(ids.shape)

@@ -70,9 +70,9 @@ class Voters:
             where = _labelled(_EVERY_POINT if where is None else where, gapped)
         return cls(forest_of(snapshot, where), workers)
 
-    def batch_size(self, k: int, memory: int = BATCH_BYTES) -> int:
+    def batch_size(self, k: int, memory: float = inf) -> int:
         row_bytes = 32 * self._forest.space.query_width + _BYTES_PER_NEIGHBOUR * k
-        return max(min(memory, BATCH_BYTES) // row_bytes, 1)
+        return max(int(min(memory, BATCH_BYTES)) // row_bytes, 1)
 
     def nearest(self, points: Array, k: int, own_ids: Ints | None = None) -> Neighbours:
         """The k nearest voters, of which there must be so many besides a query's own id."""

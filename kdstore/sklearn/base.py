@@ -63,8 +63,9 @@ class NeighboursBase(BaseEstimator):  # type: ignore[misc]
         metric, metric_params = distance.name or distance.metric, distance.parameters or None
         self = cls(metric=metric, metric_params=metric_params, **params)
         self._check_params()
-        store = InFile(index, self._wrapped_columns(index, named if target is None else target))
-        self._store, self._distance, self.n_features_in_ = store, distance, index.dims
+        columns = self._wrapped_columns(index, named if target is None else target)
+        self._store, self._distance = InFile(index, columns), distance
+        self.n_features_in_ = index.dims
         if index.names:
             self.feature_names_in_ = np.array(index.names, object)
         return self
@@ -169,7 +170,8 @@ class NeighboursBase(BaseEstimator):  # type: ignore[misc]
             return Queries.of(X, training.schema)
 
         def read(rows: slice) -> Array:
-            return np.ascontiguousarray(self._distance.inward(_dense(X[rows])), np.float64)
+            points = self._distance.inward(_dense(X[rows])).astype(np.float64, copy=False)
+            return training.schema.encode_queries(points)[0]
 
         return Queries(X.shape[0], read)
 

@@ -106,6 +106,7 @@ def _per_feature(values: Any, name: str) -> Array:
 
 def _inverse(matrix: Array) -> Array:
     try:
-        return np.linalg.inv(matrix) / 2 + np.linalg.inv(matrix).T / 2
+        inverse = np.linalg.inv(matrix)
     except np.linalg.LinAlgError as error:
         raise InputError(f"VI must be the inverse of a covariance matrix: {error}") from error
+    return np.asarray(inverse + inverse.T) / 2  # rounding leaves it a little lopsided

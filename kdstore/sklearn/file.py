@@ -4,6 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +41,6 @@ class InFile:
         workers: int | None,
     ) -> Self:
         """Write the file. `refit` lets it replace an earlier fit's, but never any other."""
-        overwrite = _may_replace(path, refit)
         stem = "target"
         while any(name.startswith(stem) for name in names):
             stem = "_" + stem
@@ -53,16 +53,20 @@ class InFile:
             },
             "target": columns if is_2d or not columns else stem,
         }
-        index = build(
+        write = partial(
+            build,
             path,
             dict(zip(names, points.T, strict=True)) if len(names) else points,
             columns=_by_name(columns, outputs),
             metric=distance.metric,
-            overwrite=overwrite,
             workers=workers,
             attrs={_NOTE: json.dumps(note)} | ({"target": columns[0]} if columns else {}),
         )
-        return cls(index, columns)
+        overwrite = _may_replace(path, refit)
+        try:
+            return cls(write(overwrite=overwrite), columns)
+        except IndexExistsError:  # In a parallel grid search, another fit may get there first.
+            return cls(write(overwrite=_may_replace(path, refit)), columns)
 
     def add(self, points: Any, outputs: list[Output], workers: int | None) -> None:
         if self._writer is None:
@@ -76,6 +80,7 @@ class InFile:
 
     def current(self, workers: int | None) -> Training:
         snapshot = snapshot_of(self.index)
+        self._require_same_fit(self.index)
         targets = [Target(snapshot, name) for name in self._columns]
 
         def own_points() -> Queries:

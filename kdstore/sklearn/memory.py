@@ -25,21 +25,22 @@ class HeldOutput:
     """Numbers, or positions in sorted classes."""
 
     def __init__(self) -> None:
-        self._values, self._count, self._classes = np.empty(0), 0, np.empty(0)
+        self._values = self._classes = np.empty(0)
 
-    def add(self, output: Output) -> None:
+    def write(self, start: int, output: Output) -> None:
+        """Set the values from this id on."""
         if isinstance(output, Labels):
-            known = self._classes if self._count else output.classes[:0]
+            known = self._classes if start else output.classes[:0]
             self._classes = np.union1d(known, output.classes)
             if len(self._classes) > len(known):
-                held = self._values[: self._count].astype(np.int64)
+                held = self._values[:start].astype(np.int64)
                 self._values = Labels(held, known).among(self._classes).codes
             output = output.among(self._classes).codes
-        start, self._count = self._count, self._count + len(output)
-        if self._count > len(self._values) or not self._values.flags.writeable:
+        stop = start + len(output)
+        if stop > len(self._values) or not self._values.flags.writeable:
             room = np.zeros(max(len(output), start // 2), output.dtype)
             self._values = np.concatenate([self._values[:start], room])
-        self._values[start : self._count] = output
+        self._values[start:stop] = output
 
     def classes(self) -> Array:
         return self._classes
@@ -73,9 +74,9 @@ class InMemory:
         self._take(points, outputs, workers)
 
     def _take(self, points: Array, outputs: list[Output], workers: int | None) -> None:
-        self._plant(points, workers)
         for held, output in zip(self._outputs, outputs, strict=True):
-            held.add(output)
+            held.write(self._count, output)
+        self._plant(points, workers)  # last, so that an interrupted add has added nothing
 
     def _plant(self, points: Array, workers: int | None) -> None:
         """Make one tree of new points and of the latest trees, as far as those are small."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ _REGRESSIONS = ("power_plant", "diamonds")
 _GENERATED = ((10_000, 2), (10_000, 8), (10_000, 16), (100_000, 8), (500_000, 3))
 _MOST_BRUTE_PAIRS = 10**9  # past this, brute force is many times slower than a tree
 _MOST_QUERIES = 50_000
+_THREAD_SECONDS = 0.025
 
 
 class Problem(NamedTuple):
@@ -59,6 +61,9 @@ def _problems(bench: Bench) -> Iterator[Problem]:
             yield Problem.split(f"{name} {X.shape[1]}-D", X, y, name in _REGRESSIONS)
     for count, dims in _GENERATED[:2] if bench.quick else _GENERATED:
         yield Problem.split(f"blobs {count:,} {dims}-D", *_blobs(count * 5 // 4, dims), False)
+    for dims in (12, 16):
+        X = np.random.default_rng(0).random((25_000, dims))
+        yield Problem.split(f"uniform 20,000 {dims}-D", X, X.sum(axis=1), True)
 
 
 def _blobs(count: int, dims: int) -> tuple[Any, Any]:
@@ -75,20 +80,14 @@ def _race_predictions(bench: Bench, problem: Problem, threads: int) -> None:
     ]
     if not bench.wants(*names):
         return
-    algorithms = ["kd_tree", "ball_tree"] + ["brute"] * (len(X) * len(queries) < _MOST_BRUTE_PAIRS)
-    peers = {
-        name: problem.estimator(neighbors, algorithm=name, n_jobs=threads).fit(X, y)
-        for name in algorithms
-    }
-    trial = {name: timed(partial(peer.predict, queries[:300]))[0] for name, peer in peers.items()}
-    peers = {name: peer for name, peer in peers.items() if trial[name] < 3 * min(trial.values())}
+    peers = _contenders(problem, threads)
     ours = problem.estimator(kdstore.sklearn, n_jobs=threads).fit(X, y)
     decide = partial(kdstore.regress if is_regression else kdstore.classify, workers=threads)
     agree = partial(_agree, _untied(problem, ours))
 
     def build() -> kdstore.Index:
-        path = bench.folder / "training.h5"
-        return kdstore.build(path, X, columns={"y": y}, overwrite=True, workers=threads)
+        path = bench.folder / f"{uuid4().hex}.h5"
+        return kdstore.build(path, X, columns={"y": y}, workers=threads)
 
     def fit_and_predict(model: Any) -> Any:
         return model.fit(X, y).predict(queries)
@@ -99,6 +98,23 @@ def _race_predictions(bench: Bench, problem: Problem, threads: int) -> None:
     refitting = {name: partial(fit_and_predict, peer) for name, peer in peers.items()}
     bench.race(fitting, partial(fit_and_predict, ours), refitting, agree)
     bench.race(building, lambda: decide(build(), queries, "y", K), refitting, agree)
+
+
+def _contenders(problem: Problem, threads: int) -> dict[str, Any]:
+    """scikit-learn's fitted estimators, but for those that a trial shows to be far behind."""
+    # Its trees pay a fixed price for threads, so on small batches they are faster without.
+    settings = {(tree, jobs) for tree in ("kd_tree", "ball_tree") for jobs in (1, threads)}
+    peers = {
+        f"{name}, n_jobs={jobs}": problem.estimator(neighbors, algorithm=name, n_jobs=jobs)
+        for name, jobs in sorted({*settings, ("brute", threads)})
+        if name != "brute" or len(problem.X) * len(problem.queries) < _MOST_BRUTE_PAIRS
+    }
+    trial = {
+        name: timed(partial(peer.fit(problem.X, problem.y).predict, problem.queries[:500]))[0]
+        for name, peer in peers.items()
+    }
+    behind = 3 * min(trial.values()) + _THREAD_SECONDS
+    return {name: peer for name, peer in peers.items() if trial[name] < behind}
 
 
 def _untied(problem: Problem, model: Any) -> Any:
