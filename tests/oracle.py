@@ -25,6 +25,9 @@ def distances(points, queries, metric="euclidean"):
         products = queries @ points.T
         union = (queries**2).sum(1)[:, None] + (points**2).sum(1) - products
         return 1 - np.divide(products, union, out=np.ones_like(union), where=union > 0)
+    if metric == "correlation":
+        # SciPy's own centring loses the digits of rows with a large common offset.
+        points, queries = points - points[:, :1], queries - queries[:, :1]
     if isinstance(metric, str):
         return cdist(queries, points, _SCIPY_NAMES.get(metric, metric))
     if isinstance(metric, kdstore.Mahalanobis):

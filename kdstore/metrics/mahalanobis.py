@@ -11,13 +11,26 @@ from kdstore.metrics.lp import SumOfSquares
 from kdstore.metrics.metric import Chunks, Metric, numbers
 from kdstore.metrics.transform import Transform
 from kdstore.native import Lanes, Span
-from kdstore.native.lanes import absolute, after, bits, maximum, where
+from kdstore.native.lanes import (
+    absolute,
+    after,
+    bits,
+    full,
+    greatest,
+    lane,
+    load_first,
+    maximum,
+    where,
+)
+from kdstore.tree.extent import SMALLEST
 from kdstore.tree.layout import FAN, LEAF, Array
 from kdstore.tree.rule import Rule
 from kdstore.tree.view import FarSides, LeafPoints, NearSides, TreeView
 
 MAX_DIMS = 2048
 _TRUSTED_SHARE = 1e-5  # of a whitened point's size; a shorter distance has lost too many digits
+_LEAST_TRUSTED = SMALLEST * 1e15  # a whitened coordinate under SMALLEST becomes 0
+_ROWS = 8  # of the matrix, multiplied at once
 _SINGULAR = 1e-13  # least eigenvalue of the correlation matrix, over the greatest
 
 
@@ -25,25 +38,31 @@ class Whitening(Transform):
     """A query's image is followed by the query as given, and the least distance to be trusted."""
 
     centre: Span
-    matrix: Span  # lower triangular
+    columns: Span  # of a lower triangular matrix
+
+    def terms(self, point: Span, axis: int, row: int) -> Lanes:
+        """What one axis adds to the image, from a row on."""
+        column = load_first(self.columns, axis * self.dims + row, self.dims - row, _ROWS)
+        return column * (point[axis] - self.centre[axis])
 
     def apply(self, point: Span, image: Span) -> None:
-        for row in range(self.dims):
-            total = 0.0
-            for axis in range(row + 1):
-                total += self.matrix[row * self.dims + axis] * (point[axis] - self.centre[axis])
-            image[row] = total
+        for row in range(0, self.dims, _ROWS):
+            totals, stop = full(0.0, _ROWS), min(row + _ROWS, self.dims)
+            for axis in range(stop):
+                totals += self.terms(point, axis, row)
+            for at in range(row, stop):
+                image[at] = lane(totals, at - row)
 
     def extend(self, point: Span, image: Span) -> None:
-        size = 0.0
-        for row in range(self.dims):
-            image[self.dims + row] = point[row]
-            total = 0.0
-            for axis in range(row + 1):
-                offset = point[axis] - self.centre[axis]
-                total += absolute(self.matrix[row * self.dims + axis] * offset)
-            size = maximum(size, total)
-        image[2 * self.dims] = size * _TRUSTED_SHARE
+        sizes = full(0.0, _ROWS)
+        for row in range(0, self.dims, _ROWS):
+            totals = full(0.0, _ROWS)
+            for axis in range(min(row + _ROWS, self.dims)):
+                totals += absolute(self.terms(point, axis, row))
+            sizes = maximum(sizes, totals)
+        for axis in range(self.dims):
+            image[self.dims + axis] = point[axis]
+        image[2 * self.dims] = maximum(greatest(sizes) * _TRUSTED_SHARE, _LEAST_TRUSTED)
 
 
 class Whitened(SumOfSquares):
@@ -140,14 +159,17 @@ class Mahalanobis(Metric):
         return Whitened(PlainGaps(), self._matrix)
 
     def transform(self, axes: Axes) -> Transform:
-        return Whitening(axes.dims, axes.dims, 2 * axes.dims + 1, self._centre, self._matrix)
+        columns = np.ascontiguousarray(self._matrix.T)
+        return Whitening(axes.dims, axes.dims, 2 * axes.dims + 1, self._centre, columns)
 
 
 def _whitening_matrix(cov: Array) -> Array:
     if not np.isfinite(cov).all():
         raise InputError("the covariance must be finite")
-    for axis in np.flatnonzero(np.diag(cov) <= 0):
+    for axis in np.flatnonzero(np.diag(cov) == 0):
         raise InputError(f"the covariance is singular: axis {axis} is constant (has no variance)")
+    for axis in np.flatnonzero(np.diag(cov) < 0):
+        raise InputError(f"the covariance must be positive definite, but cov[{axis}, {axis}] < 0")
     spreads = np.sqrt(np.diag(cov))
     check_spreads(spreads)
     correlation = cov / np.outer(spreads, spreads)

@@ -8,44 +8,36 @@ from kdstore.metrics.axes import Axes
 from kdstore.metrics.lp import Chebyshev, Euclidean, LargestGap, Manhattan
 from kdstore.metrics.metric import Metric, number
 from kdstore.metrics.powers import power, whole_power
+from kdstore.metrics.rounded import NearlyMonotone
 from kdstore.native import Lanes, Span
-from kdstore.native.lanes import after, maximum, where
-from kdstore.tree.layout import FAN
+from kdstore.native.lanes import maximum, where
 from kdstore.tree.rule import Rule
-from kdstore.tree.view import FarSides, NearSides, Source, TreeView
-
-_POWER_ERROR = 1e-12
+from kdstore.tree.view import Source
 
 
-class SumOfPowers(LargestGap):
-    """The key is the distance. Gaps are divided by the largest, so that no power overflows."""
+class SumOfPowers(LargestGap, NearlyMonotone):
+    """The key is the distance. Gaps are divided by the largest, so that no power overflows.
+
+    Moderate gaps are left as they are, so that on a lattice the sum is exact and ties are ties.
+    """
 
     p: float
     whole_p: int  # p if it is a whole number, else 0
+    moderate: float  # the range of such gaps is from 1 / moderate to this
 
     def measure(self, source: Source, query: Span) -> Lanes:
         largest = self.largest_gap(source, query)
-        inverse, total = 1.0 / maximum(largest, 1e-300), source.zeros()
+        is_moderate = (largest < self.moderate) & (largest * self.moderate > 1.0)
+        unit = where(is_moderate, 1.0, largest)
+        inverse = 1.0 / maximum(unit, 1e-300)
+        total = greatest = source.zeros()
         for axis in range(source.dims):
             gap = self.gaps.gap(source, axis, query[axis])
-            share = where(gap == largest, 1.0, gap * inverse)
-            total += whole_power(share, self.whole_p) if self.whole_p else power(share, self.p)
-        return largest * power(total, 1 / self.p)
-
-    def lower_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
-        # These powers are not quite monotone. A box of equal points is measured just as they are,
-        # though, and its bound must stay exact for ties to be pruned.
-        sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)
-        extent = sides.zeros()
-        for axis in range(tree.dims):
-            extent += sides.high(axis) - sides.low(axis)
-        return self.measure(sides, query) * where(
-            extent == 0.0, 1.0, sides.zeros() + 1 - _POWER_ERROR
-        )
-
-    def upper_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
-        sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)
-        return self.measure(FarSides(sides, tree.dims), query) * (1 + _POWER_ERROR)
+            share = where(gap == unit, 1.0, gap * inverse)
+            term = whole_power(share, self.whole_p) if self.whole_p else power(share, self.p)
+            total, greatest = total + term, maximum(greatest, term)
+        # Along one axis the distance is the gap itself, which a root would round.
+        return where(total == greatest, largest, unit * power(total, 1 / self.p))
 
 
 class Minkowski(Metric):
@@ -65,5 +57,6 @@ class Minkowski(Metric):
     def rule(self, axes: Axes) -> Rule:
         if named := {1: Manhattan, 2: Euclidean, math.inf: Chebyshev}.get(self.p):
             return named().rule(axes)
-        is_small_whole = self.p.is_integer() and self.p <= 1024
-        return SumOfPowers(axes.gaps(), self.p, int(self.p) if is_small_whole else 0)
+        if self.p.is_integer() and self.p <= 1024:
+            return SumOfPowers(axes.gaps(), self.p, int(self.p), 2 ** (53 / self.p))
+        return SumOfPowers(axes.gaps(), self.p, 0, 1.0)

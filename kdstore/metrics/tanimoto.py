@@ -2,6 +2,7 @@
 
 from kdstore.metrics.axes import Axes
 from kdstore.metrics.metric import Metric
+from kdstore.metrics.rounded import NearlyMonotone
 from kdstore.metrics.transform import Scaling, Transform
 from kdstore.native import Lanes, Span
 from kdstore.native.lanes import where
@@ -9,10 +10,11 @@ from kdstore.tree.rule import Rule
 from kdstore.tree.view import Source
 
 
-class TanimotoRule(Rule):
-    """The distance is 2 / (1 + (|x|² + |q|²) / |x - q|²), which nothing cancels in.
+class TanimotoRule(NearlyMonotone):
+    """The distance is 2|x - q|² / (|x - q|² + |x|² + |q|²), which nothing cancels in.
 
     It rises with |x - q| and falls with |x|, so a box's nearest side and farthest corner bound it.
+    On whole numbers it rounds once, so that 3 bits in 10 are within a radius of 0.3.
     """
 
     def measure(self, source: Source, query: Span) -> Lanes:
@@ -23,7 +25,7 @@ class TanimotoRule(Rule):
             apart += offset * offset
             norms += size * size
             own_norm += query[axis] * query[axis]
-        return where(apart == 0.0, apart, 2.0 / (1.0 + (norms + own_norm) / apart))
+        return where(apart == 0.0, apart, 2.0 * apart / (apart + norms + own_norm))
 
 
 class Tanimoto(Metric):
