@@ -58,7 +58,7 @@ def build(
     from kdstore.index.writing.building import write_index
 
     path = absolute(path)
-    budget = Budget(parse_memory(memory), _spill_folder(path, spill_dir), workers, progress)
+    budget = Budget(parse_memory(memory), spill_folder(path, spill_dir), workers, progress)
     distance = resolve(metric)
     # Storage decides these at the end; asking now spares reading a long input for nothing.
     if not overwrite and os.path.exists(path):
@@ -108,11 +108,11 @@ def open_index(
     from kdstore.index.writing.transaction import Transaction
 
     lock.prepare()
-    budgets = partial(Budget, parse_memory(memory), _spill_folder(version.path, spill_dir), None)
+    budgets = partial(Budget, parse_memory(memory), spill_folder(version.path, spill_dir), None)
     return Index(version, Writing(float(timeout), partial(Transaction, budgets=budgets)))
 
 
-def _spill_folder(path: str, spill_dir: PathLike | None) -> str:
+def spill_folder(path: str, spill_dir: PathLike | None) -> str:
     if spill_dir is None:
         return os.path.dirname(os.path.realpath(path))
     if not os.path.isdir(folder := absolute(spill_dir)):

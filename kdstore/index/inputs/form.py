@@ -51,16 +51,19 @@ class Form(NamedTuple):
                 points[:, axis] = self._enrol(axis, values.words, categories[axis])[values.data]
         return points
 
-    def encode_queries(self, points: Points, categories: Categories) -> Array:
-        coordinates = self.read(points, 0, points.count, 0)
+    def encode_queries(
+        self, points: Points, categories: Categories, rows: slice = slice(None)
+    ) -> Array:
+        start, stop, _ = rows.indices(points.count)
+        coordinates = self.read(points, start, stop, start)
         if isinstance(coordinates, np.ndarray):
-            self._refuse_numbers_for_words(coordinates, 0)
+            self._refuse_numbers_for_words(coordinates, start)
             return np.ascontiguousarray(coordinates, np.float64)
-        queries = np.empty((points.count, self.dims))
+        queries = np.empty((stop - start, self.dims))
         for axis, values in enumerate(coordinates):
             if values.words is None:
                 values = values._replace(data=values.data.astype(np.float64, copy=False))
-            values = self._axis_values(axis, values, queries.dtype, 0)
+            values = self._axis_values(axis, values, queries.dtype, start)
             if values.words is None:
                 queries[:, axis] = values.data
             else:
