@@ -24,9 +24,13 @@ except ImportError as error:
 
 if TYPE_CHECKING:
     from kdstore.index import Index
+    from kdstore.index.search import Explanation
+
+Floats = NDArray[np.float64]
 
 _POINTS, _CELLS, _VISITED, _QUERY = "#495057", "#1971c2", "#ffd8a8", "#c92a2a"
 _MOST_POINTS = 20_000
+_SMALL_SHARE = 0.15
 _MOST_TEXTBOOK_POINTS = 63
 
 
@@ -40,46 +44,92 @@ def partition(
 ) -> Figure:
     """Draw the points and the boxes `depth` levels down the tree, projected on two axes.
 
-    With a `point`, also draw its k nearest neighbours and the leaves that the search scanned.
+    With a `point`, also draw its k nearest neighbours and the leaves that the search scanned,
+    with a close-up beside them if they are too small to see.
     """
-    across, up = axes or ((1, 0) if index.metric == "haversine" else (0, 1))
-    shown = [across, up]
-    if across == up or not all(0 <= axis < index.dims for axis in shown):
+    shown = list(axes or ((1, 0) if index.metric == "haversine" else (0, 1)))
+    if len({*shown}) != 2 or not all(0 <= axis < index.dims for axis in shown):
         raise InputError(f"a plot needs two different axes of the index's {index.dims}")
     if any(index.nominal[axis] for axis in shown):
         raise InputError("a nominal axis cannot be plotted; choose two numeric axes")
-
-    def located(ids: NDArray[np.int64]) -> NDArray[np.float64]:
-        return np.asarray(index.points(ids)[:, shown], np.float64)
-
-    figure = Figure(figsize=(7, 5.6), layout="constrained")
-    plot = figure.subplots()
-    ids = index.ids()
-    sample = np.random.default_rng(0).choice(ids, min(len(ids), _MOST_POINTS), replace=False)
-    size = float(np.clip(8000 / (len(sample) + 1), 0.6, 20))
-    x, y = located(sample).T
-    plot.scatter(x, y, s=size, color=_POINTS, linewidths=0, zorder=2)
     ends = [cell for cell in index.cells(depth) if cell.axis is None or cell.depth == depth]
-    boxes = [[np.asarray(side)[shown] for side in (cell.low, cell.high)] for cell in ends]
-    _draw_boxes(plot, boxes, facecolor="none", edgecolor=_CELLS, linewidth=0.6, label="cells")
-    title = f"{len(ids):,} points" + (f", {len(sample):,} drawn" if len(sample) < len(ids) else "")
-    true_to_scale = index.metric == "euclidean" and not index.info()["scale"]
-    if point is not None:
-        search = index.explain(point, k, method="tree")
-        found = search.ids >= 0
-        scanned = search.leaf_boxes[:, :, shown]
-        _draw_boxes(plot, scanned, facecolor=_VISITED, edgecolor="#e8590c", label="leaves scanned")
-        x, y = located(search.ids[found]).T
-        plot.scatter(x, y, s=12, color=_QUERY, zorder=3, label="nearest")
-        radius = search.distances[found].max() if true_to_scale and found.any() else None
-        _draw_query(plot, np.asarray(point, object)[shown].astype(float).tolist(), radius)
-        title += f"; the query scans {search.leaves_scanned:,} of {search.leaves_total:,} leaves"
-        figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    boxes = np.reshape([(cell.low, cell.high) for cell in ends], (-1, 2, index.dims))
+    search = None if point is None else index.explain(point, k, method="tree")
+    window = _window(search, boxes, shown) if search and not any(index.nominal) else None
+
+    figure = Figure(figsize=(7 if window is None else 12, 5.6), layout="constrained")
+    plots = list(figure.subplots(1, 1 if window is None else 2, squeeze=False)[0])
+    drawn = _draw_points(plots[0], index, index.ids(), shown)
+    titles = [f"{len(index):,} points" + f", {drawn:,} drawn" * (drawn < len(index))]
+    outline = {"facecolor": "none", "edgecolor": _CELLS, "linewidth": 0.6}
+    _draw_boxes(plots[0], boxes[:, :, shown], label="cells", **outline)
+    if window is not None:
+        _draw_points(plots[1], index, index.query_box(*window), shown)
+        plots[1].set(xlim=window[:, shown[0]], ylim=window[:, shown[1]])
+    if search:
+        for plot in plots:
+            _draw_search(plot, index, search, np.asarray(point, object)[shown].astype(float), shown)
+        titles += [f"the query scans {search.leaves_scanned:,} of {search.leaves_total:,} leaves"]
+        legend = plots[0].get_legend_handles_labels()
+        figure.legend(*legend, loc="outside lower center", ncols=4, frameon=False)
     names = index.names or [f"axis {axis}" for axis in range(index.dims)]
-    _label(plot, title, names[across], names[up])
-    if true_to_scale or index.metric == "haversine":
-        plot.set_aspect("equal", adjustable="datalim")
+    for plot, title in zip(plots, titles if plots[1:] else ["; ".join(titles)], strict=True):
+        _label(plot, title, names[shown[0]], names[shown[1]])
+        plot.ticklabel_format(useOffset=False, scilimits=(-5, 8))
+        plot.locator_params(nbins=6)
+        if _is_true_to_scale(index) or index.metric == "haversine":
+            plot.set_aspect("equal")
     return figure
+
+
+def _is_true_to_scale(index: "Index") -> bool:
+    return index.metric == "euclidean" and not index.info()["scale"]
+
+
+def _window(search: "Explanation", cells: Floats, shown: list[int]) -> Floats | None:
+    """A box around the scanned leaves, if they are a small part of the picture."""
+    if not search.leaves_scanned:
+        return None
+    box = np.array([search.leaf_boxes.min(axis=(0, 1)), search.leaf_boxes.max(axis=(0, 1))])
+    sides, whole = np.ptp(box[:, shown], axis=0), np.ptp(cells[:, :, shown], axis=(0, 1))
+    if not sides.all() or (sides > _SMALL_SHARE * whole).any():
+        return None
+    box[:, shown] += np.outer([-0.3, 0.3], sides)
+    return box
+
+
+def _draw_points(plot: Axes, index: "Index", ids: NDArray[np.int64], shown: list[int]) -> int:
+    sample = np.random.default_rng(0).choice(ids, min(len(ids), _MOST_POINTS), replace=False)
+    size = float(np.clip(8000 / (len(sample) + 1), 0.6, 14))
+    x, y = index.points(sample)[:, shown].astype(float).T
+    plot.scatter(x, y, s=size, color=_POINTS, linewidths=0, zorder=2)
+    return len(sample)
+
+
+def _draw_search(
+    plot: Axes, index: "Index", search: "Explanation", query: Floats, shown: list[int]
+) -> None:
+    scanned = search.leaf_boxes[:, :, shown]
+    _draw_boxes(plot, scanned, facecolor=_VISITED, edgecolor="#e8590c", label="leaves scanned")
+    found = search.ids >= 0
+    x, y = index.points(search.ids[found])[:, shown].astype(float).T
+    plot.scatter(x, y, s=14, color=_QUERY, zorder=3, label="nearest")
+    reach = search.distances[found].max(initial=0)
+    _draw_query(plot, query.tolist(), reach if _is_true_to_scale(index) else None)
+    if index.metric == "haversine":
+        angle = reach / index.info()["metric_parameters"]["radius"]
+        circle = _circle_on_the_globe(*query[shown], angle)
+        plot.plot(*circle[shown], color=_QUERY, linewidth=1, zorder=4)
+
+
+def _circle_on_the_globe(latitude: float, longitude: float, angle: float) -> Floats:
+    """The latitudes and longitudes, in degrees, of the places `angle` radians from one."""
+    bearing, start = np.linspace(0, 2 * np.pi, 181), np.radians(latitude)
+    north, east = np.sin(angle) * np.cos(bearing), np.sin(angle) * np.sin(bearing)
+    up = np.sin(start) * np.cos(angle) + np.cos(start) * north
+    out = np.cos(start) * np.cos(angle) - np.sin(start) * north
+    turn = np.degrees(np.unwrap(np.arctan2(east, out)))
+    return np.array([np.degrees(np.arctan2(up, np.hypot(east, out))), longitude + turn])
 
 
 def textbook_tree(
@@ -96,7 +146,7 @@ def textbook_tree(
     plane, tree = figure.subplots(1, 2, width_ratios=[1, max(1, len(nodes) / 8)])
     measured = {step.node.id for step in search.steps} if search else set()
 
-    def draw(node: textbook.Node, box: NDArray[np.float64], place: tuple[float, int]) -> None:
+    def draw(node: textbook.Node, box: Floats, place: tuple[float, int]) -> None:
         colour = (_CELLS, "#2f9e44")[node.axis]
         line = box.copy()
         line[:, node.axis] = node.point[node.axis]

@@ -6,6 +6,7 @@ import pytest
 
 import kdstore
 from kdstore import plot, textbook
+from tests import oracle
 
 
 def drawn(axes, label):
@@ -24,11 +25,20 @@ def test_the_partition_shows_the_search(tmp_path):
     assert axes.patches[0].radius == search.distances[-1]
 
 
-def test_the_globe_has_longitude_across_and_no_circle(tmp_path):
+def test_a_search_too_small_to_see_gets_a_close_up(tmp_path):
+    points = np.random.default_rng(0).random((20_000, 2))
+    _, close_up = plot.partition(kdstore.build(tmp_path / "a.h5", points), [0.5, 0.5]).axes
+    low, high = np.transpose([close_up.get_xlim(), close_up.get_ylim()])
+    inside = ((points >= low) & (points <= high)).all(axis=1)
+    assert 5 < inside.sum() == len(close_up.collections[0].get_offsets()) < 2000
+
+
+def test_the_globe_has_longitude_across_and_a_true_circle(tmp_path):
     index = kdstore.build(tmp_path / "a.h5", [[10.0, 100.0]], metric="haversine")
     (axes,) = plot.partition(index, [20, 120]).axes
     assert drawn(axes, "query").get_offsets().tolist() == [[120, 20]]
-    assert not axes.patches
+    around = oracle.distances(axes.lines[0].get_xydata()[:, ::-1], [20, 120], "haversine")
+    np.testing.assert_allclose(around, index.query([20, 120]).distances[0])
 
 
 @pytest.mark.parametrize("table", [{"x": [1.0]}, {"x": [1.0], "cut": ["fair"]}])

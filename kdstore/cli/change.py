@@ -70,6 +70,7 @@ def build(
     if path.exists() and not settings["overwrite"]:  # known before a long read
         raise IndexExistsError(f"{path} exists; give --overwrite to replace it")
     reader = options.read_input(inputs, settings["memory"])
+    settings["memory"] = reader.spare_memory
     if not any(profile.filled for profile in reader.profiles.values()):
         raise InputError(f"{reader.label} has a header but no rows")
     name = metric and metric.lower().partition(":")[0]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from kdstore.index import Index
     from kdstore.io.arrays import Table
 
-_QUERIES_WITH_SHARES = 16_384  # per batch, as there may be many classes
+_MANY_CLASSES = 256
 _LARGEST_K = 20
 
 _target_option = click.option(
@@ -133,7 +133,7 @@ def predict(
     Example:
       kdstore predict flowers.h5 new-flowers.csv -k 7 --shares
     """
-    from kdstore.cli.results import ROWS_PER_TABLE, Queries, answer_file, joined
+    from kdstore.cli.results import Queries, answer_file, joined, rows_per_table
     from kdstore.io.matching import Match
     from kdstore.learn import task_of
 
@@ -156,7 +156,7 @@ def predict(
             copied = {name: batch.others[name] for name in kept}
             yield joined({"query": batch.numbers, **table}, copied, "query_")
 
-        size = _QUERIES_WITH_SHARES if shares else ROWS_PER_TABLE
+        size = rows_per_table(memory, 2 + len(kept) + _MANY_CLASSES * shares)
         tables = answer_file(Match(reader, index, coords), answer, size, others, column)
         options.write_output(tables, output)
     report.show()

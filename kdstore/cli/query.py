@@ -114,6 +114,7 @@ def _neighbours(
     # A missing neighbour has no row, so a larger k would only cost memory.
     k = min(asked["k"] or _DEFAULT_K, len(index) or 1)
     shown = _shown_columns(index, asked["columns"], list(index.columns))
+    size = results.rows_per_table(asked["memory"], 4 + len(shown) + len(asked["keep"] or ()))
 
     def rows(batch: results.Queries, owner: Any, found: "Table") -> "Table":
         table = {"query": batch.numbers[owner], **found}
@@ -131,7 +132,7 @@ def _neighbours(
             yield results.joined({"query": batch.numbers, "count": counts}, batch.others, "query_")
             return
         # Counting first bounds the memory, however many neighbours there are.
-        cuts = np.flatnonzero(np.diff(counts.cumsum() // results.ROWS_PER_TABLE)) + 1
+        cuts = np.flatnonzero(np.diff(counts.cumsum() // size)) + 1
         for part in map(batch.part, map(slice, [0, *cuts], [*cuts, None])):
             yield rows(
                 part, *results.radius_rows(index.query_radius(part.points, radius, **search))
@@ -144,11 +145,11 @@ def _neighbours(
     reader = options.read_input([input], asked["memory"])
     keep = [reader.find(name) for name in asked["keep"] or ()]
     match = Match(reader, index, asked["coords"])
-    return results.answer_file(match, answer, results.ROWS_PER_TABLE // k + 1, keep)
+    return results.answer_file(match, answer, size // k + 1, keep)
 
 
 def _in_box(index: "Index", where: Any, asked: dict[str, Any]) -> Iterator["Table"]:
-    from kdstore.cli.results import ROWS_PER_TABLE, joined, stored_values
+    from kdstore.cli.results import joined, rows_per_table, stored_values
     from kdstore.io.matching import axis_names
 
     low, high = (values.point(corner, index, "--box") for corner in asked["box"])
@@ -157,7 +158,8 @@ def _in_box(index: "Index", where: Any, asked: dict[str, Any]) -> Iterator["Tabl
         yield {"count": np.array([len(ids)])}
         return
     shown = _shown_columns(index, asked["columns"], [*axis_names(index), *index.columns])
-    for part in np.array_split(ids, len(ids) // ROWS_PER_TABLE + 1):
+    size = rows_per_table(asked["memory"], 1 + len(shown))
+    for part in np.array_split(ids, len(ids) // size + 1):
         yield joined({"id": part}, stored_values(index, part, shown), "stored_")
 
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from kdstore.cli import options
 from kdstore.cli.console import progress_bar
+from kdstore.index.bulk import parse_memory
 from kdstore.io.arrays import Column, Table
 from kdstore.io.matching import Match, axis_names
 
 if TYPE_CHECKING:
     from kdstore.index import Index
 
-ROWS_PER_TABLE = 500_000
+_MOST_ROWS = 500_000
+_BYTES_PER_CELL = 512  # as a value and as text, in several tables at once
 
 
 class Queries(NamedTuple):
@@ -25,6 +27,10 @@ class Queries(NamedTuple):
 
     def part(self, rows: slice) -> "Queries":
         return Queries(self.numbers[rows], _rows(self.points, rows), _rows(self.others, rows))
+
+
+def rows_per_table(memory: str, columns: int) -> int:
+    return min(_MOST_ROWS, parse_memory(memory) // (_BYTES_PER_CELL * columns) + 1)
 
 
 def answer_file(

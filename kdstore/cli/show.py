@@ -77,25 +77,28 @@ def tree(path: Path, depth: int) -> None:
       kdstore tree places.h5 --depth 2
     """
     with kdstore.open(path) as index:
-        rows = [["node", "axis", "split", "count", "box"]]
+        numeric = [axis for axis, nominal in enumerate(index.nominal) if not nominal]
+        shown, more = numeric[:_AXES_SHOWN], ["..."] * (len(numeric) > _AXES_SHOWN)
+        names = index.names or [str(axis) for axis in range(index.dims)]
+        box = ", ".join([*(names[axis] for axis in shown), *more])
+        rows = [["node", "axis", "split", "count", f"box ({box})"]]
         for cell in index.cells(depth):
             node = "  " * cell.depth + ("leaf" if cell.axis is None else "node")
+            axis = ""
+            if cell.axis is not None:
+                axis = f"t{cell.axis}" if index.transformed else names[cell.axis]
             sides = [
-                f"[{readable(float(low))}, {readable(float(high))}]" if not nominal else "nominal"
-                for low, high, nominal in zip(cell.low, cell.high, index.nominal, strict=True)
+                f"[{readable(cell.low[a].item())}, {readable(cell.high[a].item())}]" for a in shown
             ]
-            rows.append(
-                [
-                    node if cell.depth else f"segment {cell.segment}",
-                    _axis_name(index, cell.axis),
-                    readable(cell.split),
-                    f"{cell.count:,}",
-                    " x ".join(sides[:_AXES_SHOWN] + ["..."] * (len(sides) > _AXES_SHOWN)),
-                ]
-            )
+            name = node if cell.depth else f"segment {cell.segment}"
+            rows += [
+                [name, axis, readable(cell.split), f"{cell.count:,}", " x ".join(sides + more)]
+            ]
         click.echo(aligned(rows, [False, False, True, True, False]))
         if index.transformed:
-            say(f"Note: {index.metric} splits transformed axes; boxes are in the input's units")
+            say(
+                f"Note: t0, t1... are the axes on which {index.metric} is searched; boxes are in the input's units"
+            )
 
 
 @click.command()
@@ -183,12 +186,6 @@ def _fact(name: str, value: Any) -> str:
     if isinstance(value, int):
         return readable_size(value) if name.endswith("_bytes") else f"{value:,}"
     return readable(value)
-
-
-def _axis_name(index: "Index", axis: int | None) -> str:
-    if axis is None:
-        return ""
-    return index.names[axis] if index.names and not index.transformed else str(axis)
 
 
 def _axis_numbers(index: "Index", axes: list[str]) -> tuple[int, int]:

@@ -1,7 +1,9 @@
 """Formats that state the type of each column: Parquet, NumPy, HDF5, LAS and PLY."""
 
 import json
+import os
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,11 @@ class Parquet(Source):
     def batches(self, size: int) -> Iterator[Batch]:
         from pyarrow.parquet import ParquetFile
 
-        with self.path.open("rb") as file, ParquetFile(file, pre_buffer=False) as table:
+        # With a buffer, Arrow reads a page at a time and not a whole row group.
+        with (
+            pa.OSFile(os.fsencode(self.path)) as file,
+            ParquetFile(file, pre_buffer=False, buffer_size=1 << 16) as table,
+        ):
             schema = table.schema_arrow
             require_distinct(schema.names, self.label)
             if not table.metadata.num_rows:
@@ -54,11 +60,14 @@ class Las(Source):
     uniform = True
 
     def batches(self, size: int) -> Iterator[Batch]:
-        with import_extra("laspy", "las").open(self.path) as file:
+        laspy = import_extra("laspy", "las")
+        with laspy.open(self.path) as file:
             # X, Y and Z are the integers of the file; x, y and z have its scale and offset.
             names = [*"xyz", *list(file.header.point_format.dimension_names)[3:]]
             count = 0
-            for points in file.chunk_iterator(size // len(names) + 1):
+            # No points give the types without decompressing anything.
+            none = laspy.ScaleAwarePointRecord.zeros(0, header=file.header)
+            for points in chain([none], file.chunk_iterator(size // len(names) + 1)):
                 count += len(points)
                 yield _flattened({name: np.asarray(points[name]) for name in names})
             if count < file.header.point_count:

@@ -24,7 +24,7 @@ PathLike = str | os.PathLike[str]
 Progress = Callable[[str, float | None], None]
 
 _SAMPLE_VALUES = 100_000
-_MOST_VALUES = 8_000_000
+_MOST_VALUES = 4_000_000
 
 
 class _Piece(NamedTuple):
@@ -57,10 +57,13 @@ class Reader(Iterator[Table]):
         """The first rows, from which to guess what the columns are for."""
         self.rows: int | None = 0
         """How many rows there are, if the first pass saw them all."""
-        self._batch_values = min(memory // 256 + 1, _MOST_VALUES)
+        self.spare_memory = memory - memory // 4
+        """What is left of the budget for whoever takes the tables."""
+        self._batch_values = min(memory // 512 + 1, _MOST_VALUES)
         self._counts: dict[Source, int] = {}
         self._kept: deque[_Piece] | None = deque()
         self._survey(memory // 4, progress)
+        pa.default_memory_pool().release_unused()
         self.text = {self.find(name) for name in text}
         self._tables: Iterator[Table] | None = None
 

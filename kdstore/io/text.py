@@ -28,7 +28,7 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 _SEPARATORS = "\t;|,"  # a tie goes to the first, as commas may be decimal marks
 _NO_SEPARATOR = "\x1f"
-_BLOCK_BYTES = 1 << 20  # Arrow reads some 32 blocks ahead
+_BLOCK_BYTES = 1 << 20
 
 csv.field_size_limit(_BLOCK_BYTES)
 
@@ -98,7 +98,7 @@ class Delimited(Grid):
         if no_data or any(loose_quotes in line for line in self._sample):
             blocks = super().blocks(size)
         else:
-            blocks = prefetched(self._arrow_blocks())
+            blocks = prefetched(self._arrow_blocks(size))
         try:
             for columns in blocks:
                 # An open quotation mark swallows the rows below it, and shows as a line break.
@@ -113,7 +113,7 @@ class Delimited(Grid):
         self._strict = True
         deque(self.data_rows(), maxlen=0)
 
-    def _arrow_blocks(self) -> Iterator[list[Cells]]:
+    def _arrow_blocks(self, size: int) -> Iterator[list[Cells]]:
         spaced = self.separator == " "
         names = ["line"] if spaced else self.layout.names
         blank = re.compile(f'[\\s"{re.escape(self.separator)}]*')
@@ -121,7 +121,8 @@ class Delimited(Grid):
             column_names=names,
             skip_rows=self.layout.lines_above,
             encoding=self.options.encoding,
-            block_size=max(_BLOCK_BYTES, 4 * max(map(len, self._sample))),
+            # Arrow reads some 32 blocks ahead.
+            block_size=max(min(size // 2, _BLOCK_BYTES), 1 << 16, 4 * max(map(len, self._sample))),
             use_threads=False,
         )
         parsing = pyarrow.csv.ParseOptions(

@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kdstore.cli import results
 from tests.oracle import assert_nearest
 
 pytestmark = pytest.mark.usefixtures("places")
@@ -16,27 +15,24 @@ def test_one_row_per_neighbour(tool):
     assert [line[:3] for line in lines[1:]] == [f"{q},{r}" for q in (0, 1) for r in range(1, 6)]
 
 
-def test_a_file_of_queries_in_several_batches(tool, monkeypatch):
-    monkeypatch.setattr(results, "ROWS_PER_TABLE", 100)
+def test_a_file_of_queries_in_several_batches(tool):
     points, queries = np.random.default_rng(0).random((2, 300, 3))
     np.save("a.npy", points)
     np.savetxt("q.csv", queries, delimiter=",")
     tool("build a.h5 a.npy")
-    rows = json.loads(tool("query a.h5 q.csv -k 4 --format json").stdout)
+    rows = json.loads(tool("query a.h5 q.csv -k 4 --format json --memory 200kB").stdout)
     distances, ids, numbers = (
         np.reshape([row[name] for row in rows], (300, 4)) for name in ("distance", "id", "query")
     )
     assert_nearest((distances, ids), points, queries, 4)
-    assert (numbers.T == np.arange(300)).all()
+    assert numbers.tolist() == [[number] * 4 for number in range(300)]
 
 
-def test_radius_results_and_faults_in_later_batches(tool, monkeypatch):
+def test_radius_results_and_faults_in_later_batches(tool):
     whole = tool("query places.h5 places.csv --radius 400km").stdout
-    monkeypatch.setattr(results, "ROWS_PER_TABLE", 4)
-    monkeypatch.setattr("kdstore.cli.query._DEFAULT_K", 1)
-    assert tool("query places.h5 places.csv --radius 400km").stdout == whole
+    assert tool("query places.h5 places.csv --radius 400km --memory 20kB").stdout == whole
     tool.save("q.csv", "lat,lon\n" + "1,2\n" * 10 + "\n139.7,35.7\n")
-    assert "line 13 of q.csv" in tool.error("query places.h5 q.csv")
+    assert "line 13 of q.csv" in tool.error("query places.h5 q.csv --memory 20kB")
 
 
 def test_columns_of_both_files(tool):
