@@ -12,57 +12,77 @@ from kdstore.index.values import Array
 class Moments(NamedTuple):
     """A mean, and the sum of squares about it, which keeps its digits under a large offset."""
 
-    size: int = 0
-    mean: Array = np.zeros(())
-    squares: Array = np.zeros(())
+    size: int
+    mean: float
+    squares: float
 
     @classmethod
     def of(cls, values: Array) -> "Moments":
-        """Along the last axis. Values that are all equal have exactly no spread."""
-        gaps = values - values[..., :1]
-        shift = gaps.mean(axis=-1)
-        gaps -= shift[..., None]
-        return cls(values.shape[-1], values[..., 0] + shift, np.vecdot(gaps, gaps))
-
-    @classmethod
-    def of_flags(cls, flags: Array) -> "Moments":
-        size, hits = flags.shape[-1], np.count_nonzero(flags, axis=-1)
-        return cls(size, hits / size, hits * (1 - hits / size))
+        gaps = values - values[0]  # so that equal values have exactly no spread
+        shift = gaps.mean()
+        return cls(len(values), values[0] + shift, np.square(gaps - shift).sum())
 
     def joined(self, other: "Moments") -> "Moments":
         size, gap = self.size + other.size, other.mean - self.mean
         share = other.size / size
-        between = gap * (gap * (self.size * share))
+        between = gap * gap * self.size * share
         return Moments(size, self.mean + gap * share, self.squares + other.squares + between)
 
     @property
-    def variance(self) -> Array:
+    def variance(self) -> float:
         return self.squares / self.size
 
 
 class Errors(NamedTuple):
-    """How wrong each k was on one fold: misses, or squared errors beside the true values."""
+    """How wrong each k was on some points. A loss is a miss, or a squared error."""
 
-    losses: Moments = Moments()
+    size: int = 0
+    losses: Array = np.zeros(())
+    squared_losses: Array = np.zeros(())
     truth: Moments | None = None
 
+    @classmethod
+    def of_classes(cls, predicted: Array, truth: Array) -> "Errors":
+        misses = np.count_nonzero(predicted != truth, axis=1)
+        return cls(len(truth), misses, misses)
+
+    @classmethod
+    def of_values(cls, predicted: Array, truth: Array) -> "Errors":
+        with np.errstate(all="ignore"):
+            losses = np.square(predicted - truth)
+            squares = np.einsum("ij,ij->i", losses, losses)
+            return cls(len(truth), losses.sum(axis=1), squares, Moments.of(truth))
+
     def joined(self, other: "Errors") -> "Errors":
-        truth = self.truth.joined(other.truth) if self.truth and other.truth else other.truth
-        return Errors(self.losses.joined(other.losses), truth)
+        return Errors(
+            self.size + other.size,
+            self.losses + other.losses,
+            self.squared_losses + other.squared_losses,
+            self.truth.joined(other.truth) if self.truth and other.truth else other.truth,
+        )
 
 
 def scores_of(folds: list[Errors], pooled: bool) -> tuple[Array, Array]:
     """The mean score over the folds, and its spread. `pooled` gives R² one scale for all."""
-    scales = _scales(folds, pooled)
-    scores = 1 - np.array([fold.losses.mean for fold in folds]) / scales[:, None]
-    if len(folds) > 1:
-        return scores.mean(axis=0), scores.std(axis=0)
-    losses = folds[0].losses
-    return scores[0], np.sqrt(losses.variance / losses.size) / scales[0]
+    losses = np.array([fold.losses for fold in folds])
+    if not np.isfinite(losses).all():
+        raise InputError(
+            "R² is undefined: the column has infinite or huge values, or `weights` gave no weight "
+            "to a point's nearest neighbours"
+        )
+    worthless = (_scales(folds, pooled) * [fold.size for fold in folds])[:, None]
+    by_fold = (worthless - losses) / worthless
+    scores, spreads = by_fold.mean(axis=0), by_fold.std(axis=0)
+    if len(folds) == 1:
+        size, total, squares, _ = folds[0]
+        spreads = np.sqrt(np.maximum(squares - total * (total / size), 0)) / worthless[0]
+    # Equal accuracies may differ in the last digit, when their misses fall in different folds.
+    scores[scores >= scores.max() - 1e-15] = scores.max()
+    return scores, spreads
 
 
 def _scales(folds: list[Errors], pooled: bool) -> Array:
-    """The loss that scores 0 in each fold."""
+    """The mean loss that scores 0 in each fold."""
     if not (truths := [fold.truth for fold in folds if fold.truth]):
         return np.ones(len(folds))
     variances = np.array([truth.variance for truth in truths])

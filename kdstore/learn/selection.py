@@ -12,13 +12,13 @@ import numpy as np
 from kdstore.errors import InputError
 from kdstore.index import Index
 from kdstore.index.bulk import Budget, parse_memory
-from kdstore.index.opening import _spill_folder
+from kdstore.index.opening import spill_folder
 from kdstore.index.search.arguments import count_of
 from kdstore.index.values import Array, Ints
 from kdstore.learn import votes
 from kdstore.learn.folds import Sampler, dealt, given, regrouped
 from kdstore.learn.labels import Labels
-from kdstore.learn.scoring import Errors, Moments, scores_of
+from kdstore.learn.scoring import Errors, scores_of
 from kdstore.learn.target import Target
 from kdstore.learn.voters import Holdout, Voters, snapshot_of
 from kdstore.learn.votes import Weights
@@ -27,6 +27,7 @@ CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
 
 _FEW_CLASSES, _MOST_CLASSES = 20, 1000
 _POINTS_PER_CLASS = 4
+_BATCHES_PER_BUDGET = 8  # the rest is for the folds, and for finding the rows of scattered ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +74,8 @@ def select_k(
         task: "classification" or "regression"; by default, what `task_of` says.
         seed: of the shuffle and the sample.
         sample: score only this many points, at random. All the others still vote.
-        memory: how much it may use, besides a byte for each point. The rest goes to spill files.
-        spill_dir: the folder for spill files; by default, that of the index.
+        memory: how much it may use, besides a byte a point and about 100 a class.
+        spill_dir: the folder for folds that do not fit; by default, that of the index.
         workers: threads; by default, the cores that this process may use.
     """
     target = Target(snapshot_of(index), column)
@@ -84,7 +85,7 @@ def select_k(
         raise InputError(f"task must be 'classification' or 'regression', not {task!r}")
     if task == REGRESSION:
         target.require_numbers()
-    folder = _spill_folder(target.snapshot.version.path, spill_dir)
+    folder = spill_folder(target.snapshot.version.path, spill_dir)
     budget = Budget(parse_memory(memory), folder, workers)
     random = np.random.default_rng(None if seed is None else count_of(seed, "seed", least=0))
     holdout = Holdout(target, workers)
@@ -93,7 +94,7 @@ def select_k(
     wanted = total if sample is None else count_of(sample, "sample")
     tried = _checked(ks, total)
     ascending, places = np.unique(tried, return_inverse=True)
-    trial = _Trial(target, task, ascending, weights, budget.memory // 4)
+    trial = _Trial(target, task, ascending, weights, budget.memory // _BATCHES_PER_BUDGET)
     sampler = Sampler(wanted, total, random.spawn(1)[0])
 
     if isinstance(folds, str) and folds == "loo":
@@ -108,11 +109,10 @@ def select_k(
         errors = [
             trial.run(holdout.without(fold.hidden), map(sampler, fold.scored)) for fold in plan
         ]
-    if not (errors := [each for each in errors if each.losses.size]):
+    if not (errors := [each for each in errors if each.size]):
         raise InputError("the folds leave no labelled point to score")
     scores, spreads = scores_of(errors, pooled=wanted < total)
-    # Equal accuracies may differ in their last digits, having been summed in another order.
-    best = int(ascending[np.argmax(scores >= scores.max() - 1e-14)])
+    best = int(ascending[scores.argmax()])
     return Choice(best, tried, scores[places], spreads[places], task)
 
 
@@ -177,15 +177,6 @@ class _Trial:
         if self.task == CLASSIFICATION:
             codes, classes = target.labels(np.concatenate([ids, found.ids.ravel()]))
             labels = Labels(codes[len(ids) :].reshape(found.ids.shape), classes)
-            misses = votes.winners(labels, weights, self.ks) != codes[: len(ids)]
-            return Errors(Moments.of_flags(misses))
-        truth, values = target.numbers(ids), target.numbers(found.ids)
-        with np.errstate(all="ignore"):
-            losses = (votes.means(values, weights, self.ks) - truth) ** 2
-            errors = Errors(Moments.of(losses), Moments.of(truth))
-        if not np.isfinite(errors.losses.mean).all():
-            raise InputError(
-                f"R² is undefined: {target.name!r} has infinite or huge values, or weights gave "
-                "no weight to a point's nearest neighbours"
-            )
-        return errors
+            return Errors.of_classes(votes.winners(labels, weights, self.ks), codes[: len(ids)])
+        means = votes.means(target.numbers(found.ids), weights, self.ks)
+        return Errors.of_values(means, target.numbers(ids))

@@ -1,6 +1,7 @@
 """The points that may vote, and the search among them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -10,6 +11,7 @@ import numpy as np
 from kdstore.errors import InputError
 from kdstore.index import Index
 from kdstore.index.conditions import Between, Conditions
+from kdstore.index.inputs.sources import Points
 from kdstore.index.search import Filter, Neighbours, queries
 from kdstore.index.search.filters import forest_of
 from kdstore.index.search.forest import Forest, Member, whole_forest
@@ -44,12 +46,11 @@ class Queries(NamedTuple):
 
     @classmethod
     def of(cls, x: Any, schema: Schema) -> "Queries":
-        encode = schema.encode_queries
-        is_matrix = len(getattr(x, "shape", ())) == 2 and getattr(x, "dtype", None) is not None
-        if is_matrix and x.dtype.kind in "biuf" and x.shape[0] and not hasattr(x, "mask"):
-            return cls(x.shape[0], lambda rows: encode(x[rows])[0])
-        points, single = encode(x)
-        return cls(len(points), points.__getitem__, single)
+        points = Points(x, "query", schema.names)
+        read = partial(schema.form.encode_queries, points, schema.categories)
+        if not points.count:
+            read(slice(0))  # no batch will, and a wrong width is still wrong
+        return cls(points.count, read, points.single)
 
 
 class Voters:

@@ -83,8 +83,8 @@ class NeighboursBase(BaseEstimator):  # type: ignore[misc]
     def _begin(self, X: Any, resume: bool) -> Any:
         """The points of a fit or, with `resume`, those to be added to what is fitted."""
         self._check_params()
-        if not resume:
-            vars(self).pop("_store", None)
+        if not resume and self.__sklearn_is_fitted__():
+            del self._store
         if is_new := not self.__sklearn_is_fitted__():
             self._distance = distance_of(self.metric, self.p, self.metric_params)
         points = self._validated(X, reset=is_new)

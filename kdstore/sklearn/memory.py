@@ -25,7 +25,8 @@ class HeldOutput:
     """Numbers, or positions in sorted classes."""
 
     def __init__(self) -> None:
-        self._values = self._classes = np.empty(0)
+        self._values: Array = np.empty(0)
+        self._classes: Array = np.empty(0)
 
     def write(self, start: int, output: Output) -> None:
         """Set the values from this id on."""

@@ -173,6 +173,8 @@ def test_bad_input(line, small_batches):
         ({"where": index.filter(y="c")}, "passes the filter"),
         ({"x": [[0, 1]]}, "wrong width"),
         ({"x": queries}, "row 900"),
+        ({"x": {"x": queries[:, 0]}}, "row 900"),
+        ({"x": np.empty((0, 2))}, "wrong width"),
         ({"index": index.path}, "kdstore.open"),
         ({"index": line([0], [np.nan])}, "none can vote"),
     ]:

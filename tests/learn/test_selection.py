@@ -94,7 +94,7 @@ def test_the_seed_alone_decides_the_folds(noisy):
     def scores(**options):
         return kdstore.select_k(noisy[0], "kind", **options).scores
 
-    np.testing.assert_allclose(scores(), scores(memory="10KB", workers=1), rtol=1e-14)
+    np.testing.assert_array_equal(scores(), scores(memory="10KB", workers=1))
     assert (scores() != scores(seed=1)).any()
 
 

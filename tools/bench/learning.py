@@ -61,9 +61,8 @@ def _problems(bench: Bench) -> Iterator[Problem]:
             yield Problem.split(f"{name} {X.shape[1]}-D", X, y, name in _REGRESSIONS)
     for count, dims in _GENERATED[:2] if bench.quick else _GENERATED:
         yield Problem.split(f"blobs {count:,} {dims}-D", *_blobs(count * 5 // 4, dims), False)
-    for dims in (12, 16):
-        X = np.random.default_rng(0).random((25_000, dims))
-        yield Problem.split(f"uniform 20,000 {dims}-D", X, X.sum(axis=1), True)
+    X = np.random.default_rng(0).normal(size=(25_000, 16))  # the hardest for a tree
+    yield Problem.split("normal 20,000 16-D", X, X.sum(axis=1), True)
 
 
 def _blobs(count: int, dims: int) -> tuple[Any, Any]:
