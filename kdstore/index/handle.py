@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, cast
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
     from kdstore.index.bulk import Progress
     from kdstore.index.writing.transaction import Transaction
+
+T = TypeVar("T")
+Handle = TypeVar("Handle", bound="Index")
 
 
 class Writing(NamedTuple):
@@ -186,29 +189,24 @@ class Index(Searching):
         """
         if transaction := self._transactions.get((os.getpid(), threading.get_ident())):
             return transaction.add(points, ids, columns, progress)
-        with self._begin() as transaction:
-            return transaction.add(points, ids, columns, progress)
+        return self._commit(lambda transaction: transaction.add(points, ids, columns, progress))
 
     def delete(self, ids: Any) -> None:
         """Delete points, all of which must exist. Outside a transaction, this is one commit."""
         if transaction := self._transactions.get((os.getpid(), threading.get_ident())):
             return transaction.delete(ids)
-        with self._begin() as transaction:
-            return transaction.delete(ids)
+        return self._commit(lambda transaction: transaction.delete(ids))
 
-    @contextmanager
-    def transaction(self) -> Iterator[Self]:
+    def transaction(self) -> AbstractContextManager[Self]:
         """Make this thread's adds and deletes one commit. An exception undoes them all.
 
         Meanwhile other writers wait, other threads included, and reads see the last commit.
         """
-        with self._begin():
-            yield self
+        return _Change(self)
 
     def rebuild(self, *, progress: Progress | None = None) -> None:
         """Rewrite the index as one balanced tree in a compact file. Answers stay the same."""
-        with self._begin() as transaction:
-            transaction.rebuild(progress)
+        self._commit(lambda transaction: transaction.rebuild(progress))
 
     def close(self) -> None:
         """Let go of the file. Queries that other threads have begun still finish."""
@@ -224,26 +222,13 @@ class Index(Searching):
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self._snapshot.version.path,)
 
-    @contextmanager
-    def _begin(self) -> Iterator[Transaction]:
-        version, owner = self._snapshot.version, (os.getpid(), threading.get_ident())
-        if self._writing is None:
-            raise InputError("the index is open for reading; open it with mode 'r+' to change it")
-        if owner in self._transactions:
-            raise InputError("a transaction cannot contain a rebuild or another transaction")
-        with Draft.amend(version, timeout=self._writing.timeout) as draft:
-            base = self._adopt(draft.base)
-            transaction = self._writing.begin(draft, base)
-            try:
-                self._transactions[owner] = transaction
-                yield transaction
-            finally:
-                self._transactions.pop(owner, None)
-            if isinstance(self._snapshot, _Closed):
-                raise InputError("the index was closed before its changes were committed")
-            committed = transaction.commit()
-        if committed:
-            self._adopt(committed)
+    def _commit(self, work: Callable[[Transaction], T]) -> T:
+        change = _Change(self)
+        try:
+            with change:
+                return work(change.transaction)
+        finally:
+            change.abandon()  # Ctrl-C can strike at the very edge of a `with`
 
     def _adopt(self, version: Version) -> Snapshot:
         """A snapshot of a version, which becomes the index's own unless that is newer."""
@@ -262,6 +247,49 @@ class Index(Searching):
             if moved := self._snapshot is expected:
                 self._snapshot = snapshot
         return moved
+
+
+class _Change(Generic[Handle]):
+    """Holds the writer's lock, and this thread's transaction, for the length of a `with` block."""
+
+    transaction: Transaction
+
+    def __init__(self, index: Handle) -> None:
+        self._index = index
+        self._draft: Draft | None = None
+
+    def __enter__(self) -> Handle:
+        index, self._owner = self._index, (os.getpid(), threading.get_ident())
+        version = index._snapshot.version
+        if index._writing is None:
+            raise InputError("the index is open for reading; open it with mode 'r+' to change it")
+        if self._owner in index._transactions:
+            raise InputError("a transaction cannot contain a rebuild or another transaction")
+        try:
+            self._draft = draft = Draft.amend(version, timeout=index._writing.timeout)
+            self.transaction = index._writing.begin(draft, index._adopt(draft.base))
+            index._transactions[self._owner] = self.transaction
+            return index
+        except BaseException:
+            self.abandon()
+            raise
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        try:
+            if kind is None and self._draft is not None:
+                with self._draft:
+                    if isinstance(self._index._snapshot, _Closed):
+                        raise InputError("the index was closed before its changes were committed")
+                    if committed := self.transaction.commit():
+                        self._index._adopt(committed)
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        if self._draft is not None:
+            self._index._transactions.pop(self._owner, None)
+            self._draft.close()
+            self._draft = None
 
 
 def _reopen(path: str) -> Index:

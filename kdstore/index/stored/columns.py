@@ -74,25 +74,17 @@ class StoredColumn:
                 ends, piece("text_bytes", layout.first_byte, layout.bytes), where
             )
 
-    def fetch(self, ranks: Array, out: Array | None = None) -> tuple[Array, Flags | None]:
-        """The values as a user sees them, and which are missing."""
-        if out is None:
-            out = np.empty(len(ranks), self.dtype)
-        if self.entries is None and self.dtype == self.data.dtype:
-            return self.data.take(ranks, out=out, mode="clip"), self._missing(ranks)
-        data, missing = self._take(ranks)
-        if self.entries is None:
-            out[:] = data
-        elif missing is None:
-            self.entries.objects(data, out)
-        else:
-            codes = data[~missing]
-            out[~missing] = self.entries.objects(codes, np.empty(len(codes), object))
-        return out, missing
+    def fetch(self, ranks: Array) -> tuple[Array, Flags | None]:
+        """The numbers, or for text the codes, and which of them are missing."""
+        data = self._as_given(self.data.take(ranks, mode="clip"))
+        missing = None if self.present is None else self.present.take(ranks, mode="clip") == 0
+        if self.entries is not None:
+            self.entries.require_known(data if missing is None else data[~missing])
+        return data, missing
 
     def values(self, ranks: Array) -> Values:
         """The values, ready to go into another segment."""
-        data, missing = self._take(ranks)
+        data, missing = self.fetch(ranks)
         if self.entries is None:
             return Values(data, missing)
         filled = slice(None) if missing is None else ~missing
@@ -123,17 +115,7 @@ class StoredColumn:
         for _ in self.entries.chunks():
             pass
         for start in range(0, len(self.data), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            codes = self.data[rows]
-            self.entries.require_known(
-                codes if self.present is None else codes[self.present[rows] != 0]
-            )
-
-    def _take(self, ranks: Array) -> tuple[Array, Flags | None]:
-        return self._as_given(self.data.take(ranks, mode="clip")), self._missing(ranks)
-
-    def _missing(self, ranks: Array) -> Flags | None:
-        return None if self.present is None else self.present.take(ranks, mode="clip") == 0
+            self.fetch(np.arange(start, min(start + _ROWS_AT_ONCE, len(self.data))))
 
     def _as_given(self, data: Array) -> Array:
         return data != 0 if self.dtype.kind == "b" else data

@@ -18,7 +18,7 @@ _FEW_IDS = 8
 _RANKS_WORTH_A_SEARCH = 16
 """Listing this many ids in order costs about as much as searching for one."""
 _MOST_TABLED = 2**21
-"""The largest segment whose table of ranks stays in memory, at up to 40 bytes a point."""
+"""The largest segment whose table of ranks stays in memory, at up to 16 bytes a point."""
 
 
 def by_id_rows(count: int) -> dict[str, int]:

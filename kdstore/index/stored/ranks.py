@@ -1,57 +1,63 @@
-"""Find many ids at once among sorted ones, in a few passes of NumPy."""
+"""Find many ids at once among sorted ones."""
 
-import os
+from functools import cached_property
 
 import numpy as np
 
-from kdstore.index.values import Ints
+from kdstore.index.values import Array, Ints
+from kdstore.native import Span, kernel
+from kdstore.native.lanes import bits, first_bit, load, maximum, minimum, prefetch, where
 
 ABSENT = -1
 
-_DIRECT_SLOTS_PER_ID = 8
-_FEW = 256
+_WORTH_A_KERNEL = 4096
+_AHEAD = 24
+_LANES = 4
 
 
 class RankTable:
-    """Ids that lie close together index a table. Others are hashed into it.
-
-    The ids that lose their slot to another go into a smaller table of the same kind.
-    """
+    """Cuts the span of the ids into equal buckets, about one for each, and bisects only those."""
 
     def __init__(self, ascending: Ints) -> None:
-        count = len(ascending)
-        self._ids, self._first = ascending, int(ascending[0])
-        ranks = np.arange(count, dtype=np.int32 if count < 2**31 else np.int64)
-        span = int(ascending[-1]) - self._first + 1
-        self._is_direct = span <= _DIRECT_SLOTS_PER_ID * count
-        if self._is_direct:
-            self._slots = np.full(span + 2, ABSENT, ranks.dtype)  # the ends catch other ids
-            self._slots[ascending - (self._first - 1)] = ranks
-        elif count > _FEW:
-            # A random factor, so that no set of ids is always slow.
-            self._factor = np.uint64(int.from_bytes(os.urandom(8)) | 1)
-            self._bits = count.bit_length() + 1
-            self._slots = np.full(1 << self._bits, ABSENT, ranks.dtype)
-            self._slots[slots := self._hash(ascending)] = ranks
-            self._losers = np.flatnonzero(self._slots.take(slots) != ranks)
-            self._rest = RankTable(ascending.take(self._losers)) if len(self._losers) else None
+        self._ids = ascending
+        self._shift = (int(ascending[-1] - ascending[0]) // (2 * len(ascending))).bit_length()
 
     def ranks_of(self, ids: Ints) -> Ints:
-        """The position of each id among the sorted ones, or ABSENT. No id may be negative."""
-        if self._is_direct:
-            return self._slots.take(ids - self._first + 1, mode="clip").astype(np.int64)
-        if len(self._ids) <= _FEW:
+        """The position of each id among the sorted ones, or ABSENT."""
+        if len(ids) < _WORTH_A_KERNEL or len(self._ids) < _LANES:
             ranks = self._ids.searchsorted(ids)
             return np.where(self._ids.take(ranks, mode="clip") == ids, ranks, ABSENT)
-        ranks = self._slots.take(self._hash(ids)).astype(np.int64)
-        missed = np.flatnonzero(self._ids.take(ranks, mode="clip") != ids)
-        ranks[missed] = ABSENT
-        if self._rest is not None:
-            found = self._rest.ranks_of(ids.take(missed))
-            ranks[missed] = np.where(found == ABSENT, ABSENT, self._losers.take(found))
+        ranks = np.empty(len(ids), np.int64)
+        _find_ranks(self._ids, self._starts, self._shift, np.require(ids, None, "CA"), ranks)
         return ranks
 
-    def _hash(self, ids: Ints) -> Ints:
-        slots = ids.view(np.uint64) * self._factor
-        slots >>= np.uint64(64 - self._bits)
-        return slots.view(np.int64)
+    @cached_property
+    def _starts(self) -> Array:
+        """The rank at which each bucket starts, and the count."""
+        sizes = np.bincount((self._ids - self._ids[0]) >> self._shift)
+        starts = np.zeros(len(sizes) + 1, np.int32 if len(self._ids) < 2**31 else np.int64)
+        np.cumsum(sizes, out=starts[1:], dtype=starts.dtype)
+        return starts
+
+
+@kernel
+def _find_ranks(known: Span, starts: Span, shift: int, ids: Span, ranks: Span) -> int:
+    """`ranks` first holds each id's bucket, so that its memory can be fetched ahead."""
+    count, first, last_bucket = len(ids), known[0], len(starts) - 2
+    for at in range(count):
+        ranks[at] = minimum((maximum(ids[at], first) - first) >> shift, last_bucket)
+    for at in range(count):
+        prefetch(starts, ranks[minimum(at + 2 * _AHEAD, count - 1)])
+        soon = starts[ranks[minimum(at + _AHEAD, count - 1)]]
+        prefetch(known, soon)
+        prefetch(known, soon + _LANES - 1)
+        id, rank = ids[at], starts[ranks[at]]
+        width = starts[ranks[at] + 1] - rank
+        while width > _LANES:
+            half = width >> 1
+            rank += where(known[rank + half] <= id, half, 0)
+            width -= half
+        rank = minimum(rank, len(known) - _LANES)
+        equal = bits(load(known, rank, _LANES) == id)
+        ranks[at] = where(equal != 0, rank + first_bit(equal), ABSENT)
+    return 0

@@ -9,10 +9,11 @@ import numpy as np
 from kdstore.errors import InputError
 from kdstore.index.inputs.sources import listing
 from kdstore.index.limits import MAX_ID
+from kdstore.index.stored.fetching import Fetch
 from kdstore.index.stored.records import damaged, whole_number
 from kdstore.index.stored.schema import CATEGORIES, SCHEMA, Schema
 from kdstore.index.stored.segment import Found, Segment, locate
-from kdstore.index.values import TEXT, Array, DType, Flags, Ints, as_ids
+from kdstore.index.values import Array, DType, Ints, as_ids
 from kdstore.native import threads
 from kdstore.storage import Version
 
@@ -117,18 +118,18 @@ class Snapshot:
         dtype = column_type(self.schema, name)
         ids = as_ids(ids, least=NO_NEIGHBOUR)
         flat = ids.ravel()
-        data, gaps = _blank(len(flat), dtype), flat == NO_NEIGHBOUR
+        gaps = flat == NO_NEIGHBOUR
+        column = Fetch(self.segments, name, dtype, gaps)
 
         def fetch(part: slice) -> None:
-            found = self._find(flat[part], allowed=int(np.count_nonzero(gaps[part])))
-            _fill(name, found, data[part], gaps[part])
+            column.fill(part, self._find(flat[part], allowed=int(np.count_nonzero(gaps[part]))))
 
         is_quick = all(segment.id_map.is_quick for segment in self.segments)
         step = _IDS_IN_CACHE if is_quick else len(flat) + 1
         fetch(slice(step))  # alone, as it may make tables that the rest share
         if rest := [partial(fetch, slice(at, at + step)) for at in range(step, len(flat), step)]:
             threads.run(rest, threads.worker_count(None))
-        return np.ma.MaskedArray(data.reshape(ids.shape), gaps.reshape(ids.shape))
+        return column.result(ids.shape)
 
     def batches(self) -> Iterator[Rows]:
         schema = self.schema
@@ -140,9 +141,9 @@ class Snapshot:
                 raise damaged(self.version.path, "it cannot find one of its own ids") from error
             columns = {}
             for name, dtype in schema.columns.items():
-                data, gaps = _blank(len(ids), dtype), np.zeros(len(ids), bool)
-                _fill(name, found, data, gaps)
-                columns[name] = np.ma.MaskedArray(data, gaps)
+                column = Fetch(self.segments, name, dtype, np.zeros(len(ids), bool))
+                column.fill(slice(None), found)
+                columns[name] = column.result(ids.shape)
             yield Rows(ids, points, columns)
 
     def _find(self, ids: Ints, allowed: int) -> list[Found]:
@@ -169,21 +170,6 @@ def column_type(schema: Schema, name: str) -> DType:
             f"the index has no stored column {name!r:.60}; it has {listing(schema.columns)}"
         )
     return schema.columns[name]
-
-
-def _fill(name: str, found: list[Found], data: Array, gaps: Flags) -> None:
-    for segment, places, ranks in found:
-        column = segment.column(name)
-        if isinstance(places, slice):
-            missing = column.fetch(ranks, out=data)[1]
-        else:
-            data[places], missing = column.fetch(ranks)
-        if missing is not None:
-            gaps[places] = missing
-
-
-def _blank(count: int, dtype: DType) -> Array:
-    return np.empty(count, dtype) if dtype == TEXT else np.zeros(count, dtype)
 
 
 def _runs_by_segment(version: Version) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ Equal values share an entry as far as a bounded pool remembers them, so a column
 values is fetched and filtered as integers, and one of many still takes bounded memory to write.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -36,7 +36,6 @@ class Entries:
 
     def compact(self, codes: Array) -> tuple[Array, list[str]]:
         """The words that `codes` use, and the position of each code's word among them."""
-        self.require_known(codes)
         if len(self) > 16 * len(codes):
             used, positions = np.unique(codes, return_inverse=True)
         else:
@@ -45,14 +44,16 @@ class Entries:
             used, positions = np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(codes)
         return positions, self._decode(used)
 
-    def objects(self, codes: Array, out: Array) -> Array:
-        """The word of each code, put into an array of objects."""
-        small = len(self._data) + BYTES_PER_WORD // 2 * len(self) <= _CACHED_BYTES
-        if small and ("_all" in vars(self) or len(self) <= 4 * len(codes)):
-            self.require_known(codes)
-            return self._all.take(codes, out=out, mode="clip")
+    @property
+    def is_small(self) -> bool:
+        return len(self._data) + BYTES_PER_WORD // 2 * len(self) <= _CACHED_BYTES
+
+    def objects(self, codes: Array) -> Array:
+        """The word of each code, in an array of objects."""
+        if self.is_small and ("words" in vars(self) or len(self) <= 4 * len(codes)):
+            return self.words.take(codes)
         positions, words = self.compact(codes)
-        return np.array(words, object).take(positions, out=out, mode="clip")
+        return np.array(words, object).take(positions)
 
     def chunks(self) -> Iterator[list[str]]:
         """All the words, in order."""
@@ -65,11 +66,10 @@ class Entries:
             raise CorruptIndexError(f"{self._where} has a code with no text")
 
     @cached_property
-    def _all(self) -> Array:
+    def words(self) -> Array:
         return np.array(self._decode(np.arange(len(self))), object)
 
     def _spans(self, codes: Array) -> tuple[Array, Array]:
-        self.require_known(codes)
         codes = codes.astype(np.int64, copy=False)
         return np.where(codes > 0, self._ends[codes - 1], 0), self._ends[codes]
 
@@ -89,3 +89,15 @@ class Entries:
             return [str(view[start:end], "utf-8") for start, end in spans]
         except UnicodeDecodeError:
             raise CorruptIndexError(f"{self._where} has text that is not UTF-8") from None
+
+
+def words_of(codes: Array, parts: Sequence[Entries]) -> Array:
+    """An array of objects for codes that count through all the parts. The code -1 gives None."""
+    if sum(map(len, parts)) <= len(codes) and all(part.is_small for part in parts):
+        return np.concatenate([*(part.words for part in parts), [None]]).take(codes)
+    words, first = np.empty(len(codes), object), 0
+    for part in parts:
+        if len(places := np.flatnonzero((codes >= first) & (codes < first + len(part)))):
+            words[places] = part.objects(codes.take(places) - first)
+        first += len(part)
+    return words
