@@ -47,11 +47,10 @@ def partition(
     With a `point`, also draw its k nearest neighbours and the leaves that the search scanned,
     with a close-up beside them if they are too small to see.
     """
-    shown = list(axes or ((1, 0) if index.metric == "haversine" else (0, 1)))
-    if len({*shown}) != 2 or not all(0 <= axis < index.dims for axis in shown):
-        raise InputError(f"a plot needs two different axes of the index's {index.dims}")
-    if any(index.nominal[axis] for axis in shown):
-        raise InputError("a nominal axis cannot be plotted; choose two numeric axes")
+    numeric = [axis for axis, nominal in enumerate(index.nominal) if not nominal]
+    shown = list(axes or ((1, 0) if index.metric == "haversine" else numeric[:2]))
+    if len(shown) != 2 or len({*shown} & {*numeric}) != 2:
+        raise InputError(f"a plot needs two different numeric axes; the index has {len(numeric)}")
     ends = [cell for cell in index.cells(depth) if cell.axis is None or cell.depth == depth]
     boxes = np.reshape([(cell.low, cell.high) for cell in ends], (-1, 2, index.dims))
     search = None if point is None else index.explain(point, k, method="tree")
@@ -118,7 +117,7 @@ def _draw_search(
     _draw_query(plot, query.tolist(), reach if _is_true_to_scale(index) else None)
     if index.metric == "haversine":
         angle = reach / index.info()["metric_parameters"]["radius"]
-        circle = _circle_on_the_globe(*query[shown], angle)
+        circle = _circle_on_the_globe(query[shown[0]], query[shown[1]], angle)
         plot.plot(*circle[shown], color=_QUERY, linewidth=1, zorder=4)
 
 

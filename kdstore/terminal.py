@@ -1,7 +1,6 @@
 """Show values to a person. Users' text stays text: it never moves the cursor or sets a colour."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 # Control characters, and those that turn the direction of the text around.
@@ -39,5 +38,6 @@ def aligned(rows: Sequence[Sequence[str]], to_the_right: Sequence[bool]) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    visible = (letter for letter in text if not unicodedata.combining(letter))
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in visible)
+    from rich.cells import cell_len
+
+    return cell_len(text)

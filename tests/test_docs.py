@@ -45,7 +45,7 @@ def on_a_terminal(command):
         while text := os.read(screen, 4096):
             shown += text
     os.close(screen)
-    return process.wait(), shown.decode()
+    return process.wait(), re.sub(r"kdstore: compiling.*\n", "", shown.decode())
 
 
 def run_console(block):
@@ -82,6 +82,14 @@ def test_examples_run_and_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     links = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_a_terminal_shows_progress(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    status, shown = on_a_terminal("echo 1,2 | kdstore build a.h5 -")
+    assert status == 0
+    assert "━" in shown
+    assert "━" not in on_a_terminal("echo 1,2 | kdstore build b.h5 - 2>&1 | cat")[1]
 
 
 def test_the_command_reference_is_current():

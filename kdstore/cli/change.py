@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
+from rich.filesize import decimal as readable_size
 
 import kdstore
 from kdstore.cli import options, values
-from kdstore.cli.console import counted, progress_bar, readable_size, say, show_fields
+from kdstore.cli.console import counted, progress_bar, say, show_fields
 from kdstore.errors import IndexExistsError, InputError
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ def build(
             path,
             points,
             ids=roles.id,
-            columns=roles.stored or None,
+            columns=roles.stored,
             metric=distance or name,
             attrs={"target": roles.target} if roles.target else {},
             progress=progress,
@@ -137,8 +138,13 @@ def add(
         tables = match.additions(stored)
         if float32:
             tables = _rounded(tables, match.axes)
-        with progress_bar() as progress, reader.naming_lines():
-            ids = index.add(tables, ids=match.id_name, columns=stored or None, progress=progress)
+        try:
+            with progress_bar() as progress, reader.naming_lines():
+                ids = index.add(tables, ids=match.id_name, columns=stored, progress=progress)
+        except InputError as error:
+            if index.dtype == np.float32 and not float32 and "float32" in str(error):
+                error.add_note("--float32 rounds the coordinates to fit.")
+            raise
         span = f" with ids from {ids.min()} to {ids.max()}" if len(ids) > 1 else ""
         span = f" with id {ids[0]}" if len(ids) == 1 else span
         say(f"Added {counted(len(ids), 'point')}{span}; {path} holds {len(index):,}")
@@ -202,7 +208,7 @@ def _tell_choices(reader: "Reader", roles: "Roles", metric: str, scaled: bool) -
         if profile.mostly_numbers and profile.has_stray and not profile.spoilt:
             say(f"Note: {name!r} is stored as text, since its values are not all plain numbers")
     sensitive = metric in ("euclidean", "manhattan", "chebyshev", "minkowski") and not scaled
-    if sensitive and (uneven := uneven_ranges(reader, roles.coordinates)):
+    if sensitive and (uneven := uneven_ranges(reader, roles.coordinates, roles.nominal)):
         (wide, most), (narrow, least) = uneven
         say(
             f"Note: {wide!r} spans {most:.4g} and {narrow!r} only {least:.4g}, so it barely "

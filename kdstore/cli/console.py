@@ -22,13 +22,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def readable_size(size: float) -> str:
-    for unit, factor in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= factor:
-            return f"{size / factor:.1f} {unit}"
-    return f"{size:.0f} bytes"
-
-
 @contextmanager
 def progress_bar(wanted: bool = True) -> Iterator[Callable[[str, float | None], None] | None]:
     """A `progress` callback that draws a bar on a terminal, and None elsewhere."""
@@ -38,7 +31,10 @@ def progress_bar(wanted: bool = True) -> Iterator[Callable[[str, float | None], 
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+    if not (console := Console(stderr=True)).is_interactive:
+        yield None
+        return
+    with Progress(console=console, transient=True, redirect_stdout=False) as bars:
 
         def update(phase: str, share: float | None) -> None:
             total = None if share is None else 1.0

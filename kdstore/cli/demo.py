@@ -7,9 +7,10 @@ from typing import Any
 import click
 import numpy as np
 from numpy.typing import NDArray
+from rich.filesize import decimal as readable_size
 
 import kdstore
-from kdstore.cli.console import counted, readable_size, say
+from kdstore.cli.console import counted, say
 
 _K = 10
 _QUERIES = 100_000

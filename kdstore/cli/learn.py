@@ -1,7 +1,6 @@
 """The commands that learn from a stored column: tune and predict."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from kdstore.errors import InputError
 from kdstore.terminal import aligned
 
 if TYPE_CHECKING:
+    from kdstore.cli.results import Tables
     from kdstore.index import Index
     from kdstore.io.arrays import Table
 
@@ -149,7 +149,7 @@ def predict(
         kept, truth = [reader.find(name) for name in keep or ()], reader.match(column)
         others = [*kept, truth] if truth else kept
 
-        def answer(batch: Queries) -> Iterator["Table"]:
+        def answer(batch: Queries) -> "Tables":
             table = _predictions(index, batch.points, column, task, shares, vote)
             if truth:
                 report.add(batch.others[truth], table["prediction"])

@@ -1,7 +1,8 @@
 """Options that several commands share, and the reading and writing that they control."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,8 +13,8 @@ from kdstore.cli.console import progress_bar, say
 from kdstore.errors import InputError
 
 if TYPE_CHECKING:
+    from kdstore.cli.results import Tables
     from kdstore.io import Reader
-    from kdstore.io.arrays import Table
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -126,22 +127,24 @@ def read_input(paths: Sequence[Path], memory: str = "2GB") -> "Reader":
     return reader
 
 
-def write_output(tables: Iterable["Table"], output: Path | None) -> None:
+def write_output(tables: "Tables", output: Path | None) -> None:
     """Write results to a file or to standard output, as the output options say."""
     from kdstore.io.writers import write, write_stream
 
-    settings = click.get_current_context().meta["output"]
-    if output is None or str(output) == "-":
-        usual = "table" if sys.stdout.isatty() else "csv"
-        write_stream(tables, sys.stdout.buffer, **{"format": usual, **settings})
-    else:
-        write(tables, output, **settings)
+    context = click.get_current_context()
+    settings = {**context.meta["output"], "workers": context.params.get("workers")}
+    with closing(tables):  # which takes down its progress bar, should the writing fail
+        if output is None or str(output) == "-":
+            usual = "table" if sys.stdout.isatty() else "csv"
+            write_stream(tables, sys.stdout.buffer, **{"format": usual, **settings})
+        else:
+            write(tables, output, **settings)
 
 
-def writes_elsewhere() -> bool:
-    """Whether results stay off the terminal, where a progress bar would get in their way."""
+def writes_a_file() -> bool:
+    """Whether results go to a file. On a terminal or in a pager, a bar would get in their way."""
     output = click.get_current_context().params["output"]
-    return not sys.stdout.isatty() or (output is not None and str(output) != "-")
+    return str(output or "-") != "-" or (sys.stdout.seekable() and not sys.stdout.isatty())
 
 
 def refuse_to_replace(output: Path | None, *sources: Path | None) -> None:

@@ -1,6 +1,5 @@
 """The commands that write out points: query and export."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from kdstore.cli import options, values
 from kdstore.cli.console import counted, progress_bar, say
 
 if TYPE_CHECKING:
+    from kdstore.cli.results import Tables
     from kdstore.index import Index
     from kdstore.io.arrays import Table
 
@@ -102,9 +102,7 @@ def _check_usage(input: Path | None, asked: dict[str, Any]) -> None:
             raise click.UsageError(f"--{name} cannot be used with {flag}")
 
 
-def _neighbours(
-    index: "Index", input: Path | None, where: Any, asked: dict[str, Any]
-) -> Iterable["Table"]:
+def _neighbours(index: "Index", input: Path | None, where: Any, asked: dict[str, Any]) -> "Tables":
     from kdstore.cli import results
     from kdstore.io.matching import Match, axis_names
 
@@ -122,7 +120,7 @@ def _neighbours(
         kept = {name: column[owner] for name, column in batch.others.items()}
         return results.joined(table, kept, "query_")
 
-    def answer(batch: results.Queries) -> Iterator["Table"]:
+    def answer(batch: results.Queries) -> "Tables":
         if asked["radius"] is None:
             found = index.query(batch.points, k, max_distance=limit, eps=asked["eps"], **search)
             yield rows(batch, *results.nearest_rows(*found))
@@ -148,7 +146,7 @@ def _neighbours(
     return results.answer_file(match, answer, size // k + 1, keep)
 
 
-def _in_box(index: "Index", where: Any, asked: dict[str, Any]) -> Iterator["Table"]:
+def _in_box(index: "Index", where: Any, asked: dict[str, Any]) -> "Tables":
     from kdstore.cli.results import joined, rows_per_table, stored_values
     from kdstore.io.matching import axis_names
 
@@ -171,10 +169,10 @@ def _shown_columns(index: "Index", asked: list[str] | None, default: list[str]) 
     return [name if name in axes else values.stored_column(name, index) for name in names]
 
 
-def _every_point(index: "Index") -> Iterator["Table"]:
+def _every_point(index: "Index") -> "Tables":
     from kdstore.cli.results import coordinates, joined, stored_values
 
-    def table(ids: Any, points: Any, stored: "Table") -> "Table":
+    def table(ids: Any, points: Any, stored: Any) -> "Table":
         located = joined({index.id_name or "id": ids}, coordinates(index, points), "stored_")
         return joined(located, stored, "stored_")
 
@@ -182,7 +180,7 @@ def _every_point(index: "Index") -> Iterator["Table"]:
         none = index.ids()
         yield table(none, index.points(none), stored_values(index, none, list(index.columns)))
     done = 0
-    with progress_bar(options.writes_elsewhere()) as progress:
+    with progress_bar(options.writes_a_file()) as progress:
         for rows in index.batches():
             yield table(*rows)
             done += len(rows.ids)

@@ -1,6 +1,6 @@
 """Turn query files into batches of points, and answers into tables."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from kdstore.io.matching import Match, axis_names
 
 if TYPE_CHECKING:
     from kdstore.index import Index
+
+Tables = Generator[Table, None, None]
 
 _MOST_ROWS = 500_000
 _BYTES_PER_CELL = 512  # as a value and as text, in several tables at once
@@ -35,14 +37,14 @@ def rows_per_table(memory: str, columns: int) -> int:
 
 def answer_file(
     match: Match,
-    answer: Callable[[Queries], Iterable[Table]],
+    answer: Callable[[Queries], Tables],
     size: int,
     others: Sequence[str],
     target: str | None = None,
-) -> Iterator[Table]:
+) -> Tables:
     """Answer the queries of a file, at most `size` at a time."""
     done, reader = 0, match.reader
-    with progress_bar(options.writes_elsewhere()) as progress:
+    with progress_bar(options.writes_a_file()) as progress:
         for points, rest in match.queries(others, target):
             count = len(points[match.axes[0]])
             queries = Queries(np.arange(done, done + count), points, rest)

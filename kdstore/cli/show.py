@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from rich.filesize import decimal as readable_size
 
 import kdstore
 from kdstore.cli import options, values
-from kdstore.cli.console import counted, progress_bar, readable_size, say, show_fields
+from kdstore.cli.console import counted, progress_bar, say, show_fields
 from kdstore.errors import InputError
 from kdstore.terminal import aligned, printable, readable
 
@@ -96,9 +97,7 @@ def tree(path: Path, depth: int) -> None:
             ]
         click.echo(aligned(rows, [False, False, True, True, False]))
         if index.transformed:
-            say(
-                f"Note: t0, t1... are the axes on which {index.metric} is searched; boxes are in the input's units"
-            )
+            say(f"Note: {index.metric} is searched on transformed axes, here called t0, t1...")
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -75,12 +75,12 @@ def metric(text: str) -> Any:
     return name
 
 
-def whole_numbers(text: str, option: str) -> list[int]:
+def whole_numbers(text: str, option: str) -> Iterator[int]:
     """1,3,5 or 1..20, or a mixture."""
     spans = [re.fullmatch(r"(\d+)(?:(?:\.\.|-)(\d+))?", item) for item in split(text)]
     if not spans or not all(spans):
         raise click.BadParameter(f"expected 1,3,5 or 1..20, not {text!r}", param_hint=option)
-    return [k for span in spans if span for k in range(int(span[1]), int(span[2] or span[1]) + 1)]
+    return (k for span in spans if span for k in range(int(span[1]), int(span[2] or span[1]) + 1))
 
 
 def where(conditions: Sequence[str], index: "Index") -> Any:

@@ -19,6 +19,7 @@ from kdstore.io.arrays import Table, to_arrow, to_numpy
 from kdstore.io.cells import TEXT, THOUSANDS, Profile, first_stray, is_number_like, parse_numbers
 from kdstore.io.formats import open_sources
 from kdstore.io.source import Batch, Options, Source, listing, positional_names
+from kdstore.io.totals import Totals
 
 PathLike = str | os.PathLike[str]
 Progress = Callable[[str, float | None], None]
@@ -186,7 +187,7 @@ class Reader(Iterator[Table]):
 
     def _survey(self, budget: int, progress: Progress | None) -> None:
         for done, source in enumerate(self.sources):
-            totals = _Totals()
+            totals = Totals()
             size = _SAMPLE_VALUES if source.uniform else self._batch_values
             for piece in self._pieces_of(source, size):
                 if progress:
@@ -205,41 +206,14 @@ class Reader(Iterator[Table]):
                     break
                 if self.rows is not None:
                     self.rows += piece.rows
-                totals.add(piece)
+                totals.add(piece.batch, piece.rows)
                 if self._kept is not None:
                     self._kept.append(piece)
-            totals.refuse_a_row_of_totals()
+            if totals.are_in_last_row():
+                place = f"{source.label}, {source.locate(totals.rows - 1)}"
+                raise InputError(f"{place}: this is a row of totals, not a point; remove it")
         if not self.names:
             raise InputError(f"{self.label} is empty")
-
-
-class _Totals:
-    """Spots the row of sums that people put below a table."""
-
-    def __init__(self) -> None:
-        self._sums: dict[str, float] = {}
-        self._last: _Piece | None = None
-
-    def add(self, piece: _Piece) -> None:
-        self._last = piece if piece.rows else self._last
-        for name, column in piece.batch.items():
-            if isinstance(column, np.ndarray):
-                with np.errstate(all="ignore"):
-                    total = float(np.ma.filled(column, 0).sum(dtype=float))
-                self._sums[name] = self._sums.get(name, 0.0) + total
-
-    def refuse_a_row_of_totals(self) -> None:
-        if (piece := self._last) is None or piece.first_row + piece.rows < 3:
-            return
-        labelled = summed = False
-        for name, column in piece.batch.items():
-            if isinstance(column, np.ndarray):
-                last = float(np.ma.filled(column[-1:], 0)[0])
-                summed |= last != 0 and bool(np.isclose(2 * last, self._sums[name], rtol=1e-3))
-            else:
-                labelled |= bool(re.match(r"(?i)(grand )?(totals?|sum)\b", str(column[-1])))
-        if labelled and summed:
-            piece.refuse(piece.rows - 1, "this is a row of totals, not a point; remove it")
 
 
 def _convert(piece: _Piece, name: str, dtype: np.dtype[Any]) -> Any:

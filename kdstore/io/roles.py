@@ -80,14 +80,16 @@ def latitude_longitude(names: Sequence[str]) -> list[str] | None:
     return next((found[0] for found in (plain, pairs) if len(found) == 1), None)
 
 
-def uneven_ranges(reader: Reader, names: Sequence[str]) -> list[tuple[str, float]]:
+def uneven_ranges(
+    reader: Reader, names: Sequence[str], nominal: Sequence[str] = ()
+) -> list[tuple[str, float]]:
     """The widest and the narrowest feature with their ranges, if one would drown the other."""
-    ranges = [
-        (name, float(column.max()) - float(column.min()))
+    ranges = {
+        name: float(column.max()) - float(column.min())
         for name in names
         if isinstance(column := reader.sample.get(name), np.ndarray) and np.ma.count(column)
-    ]
-    varying = sorted((item for item in ranges if item[1] > 0), key=lambda item: -item[1])
+    } | dict.fromkeys(nominal, 1.0)
+    varying = sorted((item for item in ranges.items() if item[1] > 0), key=lambda item: -item[1])
     if xyz(names) == list(names) or not varying:
         return []
     return [varying[0], varying[-1]] if varying[0][1] > _UNEVEN_RANGES * varying[-1][1] else []
@@ -145,7 +147,8 @@ def _is_named_like_an_id(reader: Reader, name: str) -> bool:
     if words[-1] == "id" or (len(words) == 1 and words[0] in _ID_WORDS):
         return True
     # What pandas and R leave when they save their row labels.
-    if re.fullmatch(r"Unnamed: 0|__index_level_0__", name) or (name == "column1" and reader.named):
+    nameless_first = name == "column1" and reader.named and "column2" not in reader.names
+    if nameless_first or re.fullmatch(r"Unnamed: 0|__index_level_0__", name):
         return True
     # geonameid is one and humid is not; the values tell them apart.
     column = reader.sample.get(name)

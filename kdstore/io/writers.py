@@ -35,6 +35,7 @@ def write(
     *,
     format: str | None = None,
     raw: bool = False,
+    workers: int | None = None,
 ) -> None:
     """Write tables with the same columns to one file, which appears whole or not at all.
 
@@ -47,39 +48,50 @@ def write(
         raise InputError(f"{path}: the extension must be one of .{', .'.join(FILE_FORMATS)}")
     if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
         with path.open("wb") as stream:
-            return write_stream(tables, stream, format, raw=raw)
+            return write_stream(tables, stream, format, raw=raw, workers=workers)
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}")
     compression, path = COMPRESSIONS.get(path.suffix.lower()), path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with pa.output_stream(pa.OSFile(os.fsencode(draft), "w"), compression) as stream:
-            write_stream(tables, stream, format, raw=raw)
+            write_stream(tables, stream, format, raw=raw, workers=workers)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
 def write_stream(
-    tables: Iterable[Table], stream: BinaryIO, format: str, *, raw: bool = False
+    tables: Iterable[Table],
+    stream: BinaryIO,
+    format: str,
+    *,
+    raw: bool = False,
+    workers: int | None = None,
 ) -> None:
     """Write at least one table, perhaps of no rows, to an open binary stream."""
     tables = iter(tables)
-    first = next(tables)  # an early error then leaves no half-written output
+    if (first := next(tables, None)) is None:  # an early error leaves no half-written output
+        raise InputError("there is no table to write; for no rows, give one of empty columns")
     tables = chain([first], tables)
+
+    def on_threads(spell: Callable[[Table], memoryview]) -> Iterator[Any]:
+        tasks = (partial(spell, table) for table in tables)
+        return in_order(tasks, min(worker_count(workers), _MOST_THREADS))
+
     if format == "parquet":
         return _write_parquet(first, tables, stream)
     if format == "table":
         chunks = _table_chunks(tables)
     elif format == "json":
-        chunks = _json_array(tables)
+        chunks = _json_array(on_threads(partial(_json_lines, ",\n", "")))
     elif format == "jsonl":
-        chunks = _on_threads(partial(_json_lines, "", "\n"), tables)
+        chunks = on_threads(partial(_json_lines, "", "\n"))
     else:
         separator = "\t" if format == "tsv" else ","
         field = partial(_csv_field, separator, raw, stream.isatty())
         header = separator.join(map(field, first)) + "\n"
-        lines = _on_threads(partial(_csv_lines, separator, field), tables)
+        lines = on_threads(partial(_csv_lines, separator, field))
         chunks = chain([header.encode()], lines)
     for chunk in chunks:
         stream.write(chunk)
@@ -130,17 +142,12 @@ def _json_lines(before: str, after: str, table: Table) -> memoryview:
     return _lines([before + "{" + keys[0][2:], *keys[1:]], columns, "}" + after)
 
 
-def _json_array(tables: Iterator[Table]) -> Iterator[Any]:
+def _json_array(records: Iterator[Any]) -> Iterator[Any]:
     yield b"["
-    chunks = filter(len, _on_threads(partial(_json_lines, ",\n", ""), tables))
+    chunks = filter(len, records)
     yield next(chunks, b",")[1:]
     yield from chunks
     yield b"\n]\n"
-
-
-def _on_threads(spell: Callable[[Table], memoryview], tables: Iterator[Table]) -> Iterator[Any]:
-    tasks = (partial(spell, table) for table in tables)
-    return in_order(tasks, min(worker_count(None), _MOST_THREADS))
 
 
 def _spelled(column: Column, escape: Callable[[str], str], quote: str, missing: str) -> Cells:

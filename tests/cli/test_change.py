@@ -38,11 +38,13 @@ def test_arrays_have_no_names_and_match_by_position(tool):
     np.save("a.npy", np.array([[0, 0], [3, 4]], np.float32))
     tool.save("more.csv", "east,north\n0.1,9\n")
     tool("build a.h5 a.npy a.npy")
-    assert "float32" in tool.error("add a.h5 more.csv")
+    assert "--float32" in tool.error("add a.h5 more.csv")
     tool("add a.h5 more.csv --float32")
     with kdstore.open("a.h5") as index:
         assert (len(index), index.names, index.dtype) == (5, None, np.float32)
     assert tool.column("id", "query a.h5 more.csv -k 1") == ["4"]
+    tool("export a.h5 out.csv")
+    assert "column1, column2" in tool("build b.h5 out.csv --id id").stderr
     np.save("wide.npy", np.zeros((1, 3)))
     assert "3 coordinates and the index has 2" in tool.error("query a.h5 wide.npy")
 

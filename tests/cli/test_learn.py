@@ -19,6 +19,7 @@ def test_tune(tool, training):
     assert choice["scores"][choice["ks"].index(choice["best_k"])] == max(choice["scores"])
     assert "(regression)" in tool("tune a.h5 --target price --plot k.png").stdout
     assert Path("k.png").exists()
+    assert "k=40" in tool.error(f"tune a.h5 --ks 1..{10**12}")
 
 
 def test_predict_reports_accuracy_where_the_truth_is_known(tool, training):

@@ -34,7 +34,7 @@ def test_quick_commands_import_nothing_heavy(tool, places, arguments, unneeded):
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("| ")[2].strip() for line in log.splitlines()}
     assert "click" in imported
-    assert not imported & {"numba", "pandas", "rich", "matplotlib", *unneeded}
+    assert not imported & {"numba", "pandas", "rich.console", "matplotlib", *unneeded}
 
 
 def test_a_closed_pipe_is_quiet(tool):
