@@ -17,6 +17,8 @@ NARROWEST, WIDEST = 1e-30, 1e30
 
 
 class PlainGaps(Struct):
+    are_plain = 1
+
     def offset(self, source: Source, axis: int, origin: float) -> Lanes:
         return source.offset(axis, origin)
 
@@ -29,6 +31,8 @@ class WeightedGaps(Struct):
 
     A nominal axis holds whole-number codes, so a cap of 1 makes its difference 0 or 1.
     """
+
+    are_plain = 0
 
     weights: Span
     caps: Span

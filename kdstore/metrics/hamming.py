@@ -11,6 +11,8 @@ from kdstore.tree.view import Source
 class DifferingAxes(Rule):
     """The key is their number. A box differs on each axis whose range excludes the query."""
 
+    keeps_whole = 1
+
     dims: float
 
     def measure(self, source: Source, query: Span) -> Lanes:

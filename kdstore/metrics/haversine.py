@@ -52,6 +52,9 @@ class GreatCircle(AxisRule):
             opposite += reach * reach
         return where(keys > _QUARTER_TURN, maximum(4.0 / opposite, _QUARTER_TURN), keys)
 
+    def key_across(self, gap: float) -> float:
+        return min(gap * gap, _QUARTER_TURN)
+
     def distances(self, keys: Lanes) -> Lanes:
         half_chord = square_root(keys) * 0.5
         x = keys * 0.25

@@ -9,6 +9,8 @@ from kdstore.tree.view import Source
 
 
 class AxisRule(Rule):
+    keeps_whole = 1
+
     gaps: PlainGaps | WeightedGaps
 
     def sum_of_squares(self, source: Source, query: Span) -> Lanes:
@@ -27,6 +29,9 @@ class SumOfSquares(AxisRule):
 
     measure = AxisRule.sum_of_squares
 
+    def key_across(self, gap: float) -> float:
+        return gap * gap if self.gaps.are_plain else 0.0
+
     def distances(self, keys: Lanes) -> Lanes:
         return square_root(keys)
 
@@ -34,7 +39,12 @@ class SumOfSquares(AxisRule):
         return distance * distance
 
 
-class SumOfGaps(AxisRule):
+class _Linear(AxisRule):
+    def key_across(self, gap: float) -> float:
+        return gap if self.gaps.are_plain else 0.0
+
+
+class SumOfGaps(_Linear):
     def measure(self, source: Source, query: Span) -> Lanes:
         keys = source.zeros()
         for axis in range(source.dims):
@@ -42,7 +52,7 @@ class SumOfGaps(AxisRule):
         return keys
 
 
-class LargestGap(AxisRule):
+class LargestGap(_Linear):
     def largest_gap(self, source: Source, query: Span) -> Lanes:
         keys = source.zeros()
         for axis in range(source.dims):

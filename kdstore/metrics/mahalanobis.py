@@ -88,10 +88,8 @@ class Whitened(SumOfSquares):
             precise += total * total
         return where(too_close, precise, keys)
 
-    def lower_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
-        sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)
-        keys = self.measure(sides, query)
-        return where(keys < self.least_trusted(tree.dims, query), 0.0, keys)
+    def trusted(self, bounds: Lanes, dims: int, query: Span) -> Lanes:
+        return where(bounds < self.least_trusted(dims, query), 0.0, bounds)
 
     def upper_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
         sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)

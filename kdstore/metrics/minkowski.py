@@ -8,7 +8,7 @@ from kdstore.metrics.axes import Axes
 from kdstore.metrics.lp import Chebyshev, Euclidean, LargestGap, Manhattan
 from kdstore.metrics.metric import Metric, number
 from kdstore.metrics.powers import power, whole_power
-from kdstore.metrics.rounded import NearlyMonotone
+from kdstore.metrics.rounded import ERROR, NearlyMonotone
 from kdstore.native import Lanes, Span
 from kdstore.native.lanes import maximum, where
 from kdstore.tree.rule import Rule
@@ -20,6 +20,8 @@ class SumOfPowers(LargestGap, NearlyMonotone):
 
     Moderate gaps are left as they are, so that on a lattice the sum is exact and ties are ties.
     """
+
+    keeps_whole = 0
 
     p: float
     whole_p: int  # p if it is a whole number, else 0
@@ -38,6 +40,9 @@ class SumOfPowers(LargestGap, NearlyMonotone):
             total, greatest = total + term, maximum(greatest, term)
         # Along one axis the distance is the gap itself, which a root would round.
         return where(total == greatest, largest, unit * power(total, 1 / self.p))
+
+    def key_across(self, gap: float) -> float:
+        return gap * (1 - ERROR) if self.gaps.are_plain else 0.0
 
 
 class Minkowski(Metric):

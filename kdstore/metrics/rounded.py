@@ -6,7 +6,7 @@ from kdstore.tree.layout import FAN
 from kdstore.tree.rule import Rule
 from kdstore.tree.view import FarSides, NearSides, TreeView
 
-_ERROR = 1e-12  # more than such a measure may be wrong by, relatively
+ERROR = 1e-12  # more than such a measure may be wrong by, relatively
 
 
 class NearlyMonotone(Rule):
@@ -17,8 +17,8 @@ class NearlyMonotone(Rule):
         extent = sides.zeros()
         for axis in range(tree.dims):
             extent += sides.high(axis) - sides.low(axis)
-        return self.measure(sides, query) * where(extent == 0.0, 1.0, sides.zeros() + 1 - _ERROR)
+        return self.measure(sides, query) * where(extent == 0.0, 1.0, sides.zeros() + 1 - ERROR)
 
     def upper_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
         sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)
-        return self.measure(FarSides(sides, tree.dims), query) * (1 + _ERROR)
+        return self.measure(FarSides(sides, tree.dims), query) * (1 + ERROR)

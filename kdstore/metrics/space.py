@@ -100,6 +100,11 @@ class Space:
         return self._axes.weights if self.embedded_dims is None else np.ones(self.embedded_dims)
 
     @property
+    def keeps_whole(self) -> bool:
+        """Whether points of whole numbers have keys of whole numbers."""
+        return bool(self.rule.keeps_whole) and self.scale is None and self._transform is None
+
+    @property
     def _may_lack_images(self) -> bool:
         scales_images = self.scale is not None and self._transform is not None
         return scales_images or self.metric.undefined_for is not None

@@ -12,12 +12,15 @@ import xxhash
 from kdstore.native.values import Kind
 
 _DIGEST_BYTES = 16
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_HELPER_FOLDERS = ("native", "tree")  # whose functions any kernel may call
 
 
 def entry_name(function: Callable[..., int], kinds: tuple[Kind, ...], target: object) -> str:
     """A file name that changes with anything that could change the machine code."""
-    modules = {__name__, function.__module__, *_modules(kinds)}
+    modules = {function.__module__, *_modules(kinds)}
     folders = {os.path.dirname(sys.modules[name].__file__ or "") for name in modules}
+    folders |= {os.path.join(_PACKAGE, name) for name in _HELPER_FOLDERS}
     sources = sorted(map(_source_digest, folders))
     key = repr((function.__module__, kinds, target, sources))
     return f"{function.__name__}-{xxhash.xxh3_128_hexdigest(key.encode())}"

@@ -12,6 +12,8 @@ from kdstore.native.values import Lanes, Span
 
 Builder: TypeAlias = Any  # kdstore.native.compiler.builder.Builder, which needs Numba
 
+_LINE_BITS = 512
+
 
 @operation
 def local(b: Builder, dtype: Any, length: int) -> Span:
@@ -27,10 +29,11 @@ def after(b: Builder, span: Span, start: int) -> Span:
 
 
 @operation
-def prefetch(b: Builder, span: Span, at: int) -> None:
-    """Start fetching span[at] into the cache. Any index is harmless."""
-    address = b.bitcast(b.gep(span.pointer, [b.value(at)]), b.BYTES)
-    b.intrinsic("llvm.prefetch.p0", None, address, b.I32(0), b.I32(3), b.I32(1))
+def prefetch(b: Builder, span: Span, at: int, count: int) -> None:
+    """Start fetching `count` items from span[at] into the cache. Any index is harmless."""
+    for offset in range(0, count, _LINE_BITS // b.bit_width(span.pointer.type.pointee)):
+        address = b.bitcast(b.gep(span.pointer, [b.add(b.value(at), b.I64(offset))]), b.BYTES)
+        b.intrinsic("llvm.prefetch.p0", None, address, b.I32(0), b.I32(3), b.I32(1))
 
 
 @operation
@@ -109,8 +112,19 @@ def high_words(b: Builder, values: Lanes) -> Lanes:
 
 @operation
 def where(b: Builder, condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
-    """A choice without a branch, for single numbers too."""
+    """A choice without a branch, for single numbers and spans too."""
+    if hasattr(chosen, "pointer"):
+        return chosen._replace(
+            pointer=b.choose(condition, chosen.pointer, otherwise.pointer),
+            length=b.choose(condition, chosen.length, otherwise.length),
+        )
     return b.choose(condition, *b.alike(chosen, otherwise))
+
+
+@operation
+def rarely(b: Builder, condition: bool) -> Any:
+    """The condition, marked so that the usual path runs straight on and pays nothing for it."""
+    return b.intrinsic("llvm.expect.i1", b.BOOL, condition, b.BOOL(0))
 
 
 @operation
@@ -179,13 +193,13 @@ def shift_up(b: Builder, values: Lanes, first: int) -> Lanes:
 
 @operation
 def sort_lanes(b: Builder, values: Lanes, keep: int) -> Lanes:
-    """The `keep` least integers, ascending. Lanes that are lacking hold the largest integer."""
+    """The `keep` least values, ascending. Lanes that are lacking hold the largest number."""
     return b.sorting_network(values, keep)
 
 
 @operation
 def merge_lanes(b: Builder, first: Lanes, second: Lanes) -> Lanes:
-    """The lesser half of two ascending vectors of integers, ascending."""
+    """The lesser half of two ascending vectors, ascending."""
     return b.merging_network(first, second)
 
 

@@ -37,6 +37,7 @@ def run(tasks: Iterable[Callable[[], object]], workers: int) -> None:
     failed: list[bool] = []
 
     def work() -> None:
+        outer = getattr(_this_thread, "failed", None)
         _this_thread.failed = failed
         try:
             while not failed:
@@ -48,6 +49,8 @@ def run(tasks: Iterable[Callable[[], object]], workers: int) -> None:
         except BaseException:
             failed.append(True)
             raise
+        finally:
+            _this_thread.failed = outer
 
     helpers = [_submit(work) for _ in range(min(workers, len(waiting)) - 1)]
     try:
@@ -60,7 +63,7 @@ def run(tasks: Iterable[Callable[[], object]], workers: int) -> None:
 
 def is_abandoned() -> bool:
     """Whether the task that `run` gave this thread may as well stop, because another failed."""
-    return bool(_this_thread.failed)
+    return bool(getattr(_this_thread, "failed", None))
 
 
 def in_order(tasks: Iterable[Callable[[], T]], workers: int) -> Iterator[T]:

@@ -78,7 +78,7 @@ class Cloud(Struct):
         points, dims = after(self.points, axis), self.dims
         fetched = count - _AHEAD if count >= _OUT_OF_CACHE else 0
         for at in range(fetched):
-            prefetch(points, order[at + _AHEAD] * dims)
+            prefetch(points, order[at + _AHEAD] * dims, 1)
             keys[at] = points[order[at] * dims]
         for at in range(fetched, count):
             keys[at] = points[order[at] * dims]

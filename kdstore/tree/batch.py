@@ -3,45 +3,57 @@
 import numpy as np
 
 from kdstore.native import Span, inline, kernel
-from kdstore.native.lanes import after, local, minimum, prefetch, where
+from kdstore.native.lanes import absolute, after, full, load, local, minimum, prefetch, store, where
 from kdstore.tree.extent import first_unfit_of
-from kdstore.tree.layout import FAN, FAN_BITS, LEAF
+from kdstore.tree.layout import FAN, FAN_BITS, MAX_HEIGHT
 from kdstore.tree.rule import Rule
 from kdstore.tree.view import TreeView
-from kdstore.tree.walk import Collector, walk
+from kdstore.tree.walk import Collector, Home, walk
+
+UNFIT, GAVE_UP = -1, -2
 
 _GROUP = 32  # queries that follow the splits side by side, to hide each other's waits
+_MARGINS = _GROUP * MAX_HEIGHT
+_HOMED_TREES = 4  # the largest ones; a search of any other starts from its root
+_ALL_HOMES, _ALL_MARGINS = _HOMED_TREES * _GROUP, _HOMED_TREES * _MARGINS
 _AHEAD = 2  # queries between the prefetch of a leaf and its use
-_LINE = 8  # float64 values in a cache line
 
 
 @inline
 def _find_homes(
-    tree: TreeView, queries: Span, starts: Span, count: int, lowest_bit: int, homes: Span
+    tree: TreeView,
+    queries: Span,
+    starts: Span,
+    count: int,
+    lowest_bit: int,
+    homes: Span,
+    margins: Span,
 ) -> None:
-    """Follow the splits, settling each query's leaf number from its top bit to `lowest_bit`."""
+    """Follow the splits, settling each query's leaf number from its top bit to `lowest_bit`.
+
+    For each level, `margins` gets each query's least gap to a split that it passed there.
+    """
     last_leaf, last_axis, splits, axes = tree.last_leaf(), tree.dims - 1, tree.splits, tree.axes
-    for at in range(count):
-        homes[at] = 0
+    offsets = local(np.float64, _GROUP)
+    store(offsets, 0, full(0.0, _GROUP))
+    store(homes, 0, full(0, _GROUP))
+    for level in range(tree.height):
+        store(margins, level * _GROUP, full(np.inf, _GROUP))
     bit = 0
     while last_leaf >> bit:
         bit += 1
     while bit > lowest_bit:
         bit -= 1
-        first_slot, shift = tree.level_starts[bit >> 2] * FAN, bit & -FAN_BITS
+        level, shift = bit >> 2, bit & -FAN_BITS
+        first_slot = tree.level_starts[level] * FAN
         for at in range(count):
-            right = minimum(homes[at] | 1 << bit, last_leaf)
+            right = homes[at] | 1 << bit
             slot = first_slot + (right >> shift)
-            beyond = queries[starts[at] + minimum(axes[slot], last_axis)] > splits[slot]
-            homes[at] = where(beyond, right, homes[at])
-
-
-@inline
-def _prefetch_leaf(tree: TreeView, leaf: int) -> None:
-    for at in range(0, minimum(tree.dims, 4) * LEAF, _LINE):
-        prefetch(tree.points, leaf * tree.dims * LEAF + at)
-    for at in range(0, LEAF, _LINE):
-        prefetch(tree.ids, leaf * LEAF + at)
+            offset = queries[starts[at] + minimum(axes[slot], last_axis)] - splits[slot]
+            offsets[at] = offset
+            homes[at] = where(offset > 0.0, where(right <= last_leaf, right, homes[at]), homes[at])
+        gaps = absolute(load(offsets, 0, _GROUP))
+        store(margins, level * _GROUP, minimum(gaps, load(margins, level * _GROUP, _GROUP)))
 
 
 @kernel
@@ -61,34 +73,45 @@ def search(
     """Answer queries order[start:stop], or start:stop if `order` is empty.
 
     Stops early once `budget` nodes and leaves have been read, and returns where it stopped.
-    Returns -1 on meeting a query that is NaN or out of range.
+    Returns UNFIT for a query that is NaN or out of range, and GAVE_UP - i if the collector gives up
+    at position i.
     """
-    rows, starts, homes = local(np.int64, _GROUP), local(np.int64, _GROUP), local(np.int64, _GROUP)
+    rows, starts = local(np.int64, _GROUP), local(np.int64, _GROUP)
+    homes, margins = local(np.int64, _ALL_HOMES), local(np.float64, _ALL_MARGINS)
     main = trees[0]
+    tree_count = len(trees) if main.size else 0
     # One query gains nothing from the splits, and on a cold file they are more pages to read.
-    from_homes = rule.follows_splits and stop - start > 1 and main.size > 0
+    homed = minimum(tree_count, _HOMED_TREES) if rule.follows_splits and stop - start > 1 else 0
     while start < stop:
         count = minimum(stop - start, _GROUP)
         for at in range(count):
             rows[at] = order[start + at] if len(order) else start + at
-            starts[at], homes[at] = rows[at] * width, -1
+            starts[at] = rows[at] * width
             if first_unfit_of(after(queries, starts[at]), width) >= 0:
-                return -1
-        if from_homes:
-            _find_homes(main, queries, starts, count, 0, homes)
+                return UNFIT
+        for tree in range(homed):
+            its_homes, its_margins = after(homes, tree * _GROUP), after(margins, tree * _MARGINS)
+            _find_homes(trees[tree], queries, starts, count, 0, its_homes, its_margins)
         for at in range(count):
             if start + _GROUP < len(order):
-                prefetch(queries, order[start + _GROUP] * width)
+                prefetch(queries, order[start + _GROUP] * width, 1)
+                prefetch(queries, order[start + _GROUP] * width + width - 1, 1)
             if at + _AHEAD < count:
-                found.expect(rows[at + _AHEAD], distances, ids)
-                if homes[at + _AHEAD] != homes[at + _AHEAD - 1]:
-                    _prefetch_leaf(main, homes[at + _AHEAD])
-            query, home = after(queries, starts[at]), homes[at]
+                if len(order):
+                    found.expect(rows[at + _AHEAD], distances, ids)
+                if homed and main.prefetched_axes:
+                    main.prefetch_leaf(homes[at + _AHEAD], found.reads_ids)
+            query = after(queries, starts[at])
             rule.begin(rows[at])
             found.begin(rule, rows[at])
-            for position in range(len(trees) if main.size else 0):
-                budget -= walk(trees[position], rule, query, found, home)
-                home = -1
+            for tree in range(tree_count):
+                home = Home(-1, margins, _GROUP)
+                if tree < homed:
+                    home.leaf = homes[tree * _GROUP + at]
+                    home.margins = after(margins, tree * _MARGINS + at)
+                budget -= walk(trees[tree], rule, query, found, home)
+            if found.has_given_up():
+                return GAVE_UP - start
             found.finish(rule, rows[at], distances, ids)
             start += 1
             if budget <= 0:
@@ -100,11 +123,12 @@ def search(
 def find_cells(trees: Span, queries: Span, width: int, shift: int, cells: Span) -> int:
     """Give each query the number of its subtree of 2**shift leaves in the first tree."""
     starts, homes = local(np.int64, _GROUP), local(np.int64, _GROUP)
+    margins = local(np.float64, _MARGINS)
     for first in range(0, len(cells), _GROUP):
         count = minimum(len(cells) - first, _GROUP)
         for at in range(count):
             starts[at] = (first + at) * width
-        _find_homes(trees[0], queries, starts, count, shift, homes)
+        _find_homes(trees[0], queries, starts, count, shift, homes, margins)
         for at in range(count):
             cells[first + at] = homes[at] >> shift
     return 0

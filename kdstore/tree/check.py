@@ -13,13 +13,14 @@ _BYTES_AT_ONCE = 32 << 20
 
 
 def problems(tree: Tree) -> Iterator[str]:
-    """The first fault of each kind. Splits only order a search, so no answer depends on them."""
+    """The first fault of each kind."""
     if not tree.count:
         return
     for name, boxes in (("points", "boxes"), ("embedded", "embedded_boxes")):
         if name in tree.arrays:
             yield from _leaf_boxes(tree.arrays[name], tree.arrays[boxes], boxes)
             yield from _upper_levels(tree, boxes)
+    yield from _splits(tree, "embedded_boxes" if "embedded" in tree.arrays else "boxes")
     yield from _leaf_ids(tree)
     yield from _upper_levels(tree, "least_ids")
 
@@ -43,6 +44,30 @@ def _leaf_boxes(points: Array, boxes: Array, name: str) -> Iterator[str]:
         stray = _first_stray_leaf(leaves, boxes[first // FAN :], points.shape[1], len(leaves))
         if stray >= 0:
             yield f"leaf {first + stray} has a point outside its box in '{name}'"
+            return
+
+
+@kernel
+def _first_stray_split(boxes: Span, splits: Span, axes: Span, dims: int, slots: int) -> int:
+    """The first slot of a level whose split does not lie between the boxes that it divides."""
+    for slot in range(slots):
+        node, place = slot >> FAN_BITS, slot & (FAN - 1)
+        side = place & -place
+        if side and axes[slot] >= dims:
+            return slot
+        lows = (node * dims + axes[slot]) * 2 * FAN
+        for left in range(place - side, place):
+            if not boxes[lows + FAN + left] <= splits[slot] <= boxes[lows + left + side]:
+                return slot
+    return -1
+
+
+def _splits(tree: Tree, name: str) -> Iterator[str]:
+    for level in range(tree.height):
+        boxes, splits, axes = (tree.level(each, level) for each in (name, "splits", "axes"))
+        slots = ((tree.leaves - 1) >> level * FAN_BITS) + 1
+        if (slot := _first_stray_split(boxes, splits, axes, boxes.shape[1], slots)) >= 0:
+            yield f"the split before slot {slot} of level {level} does not divide its boxes"
             return
 
 

@@ -28,6 +28,7 @@ Array: TypeAlias = NDArray[Any]
 
 LEAF_BITS, FAN_BITS = 5, 4
 LEAF, FAN = 1 << LEAF_BITS, 1 << FAN_BITS
+WHOLE_LEAF = (1 << LEAF) - 1  # a bit for each row
 MAX_DIMS = 65_535
 MAX_HEIGHT = 15  # enough levels for 2**63 points
 NO_ID = 2**63 - 1

@@ -14,6 +14,7 @@ class Rule(Struct):
     """
 
     key_power = 1  # a key grows at least as fast as this power of the distance
+    keeps_whole = 0  # whether whole-number gaps give whole-number keys
     follows_splits = 1  # whether a search may start from the leaf that the splits lead to
 
     def measure(self, source: Source, query: Span) -> Lanes:
@@ -26,6 +27,14 @@ class Rule(Struct):
         """The inverse of `distances`, up to rounding."""
         return distance
 
+    def key_across(self, gap: float) -> float:
+        """At most the key of any point that is this far away along one axis."""
+        return 0.0
+
+    def trusted(self, bounds: Lanes, dims: int, query: Span) -> Lanes:
+        """Lower bounds worked out from the searched points, less any that are too rough to use."""
+        return bounds
+
     def begin(self, row: int) -> None:
         """Called before each query."""
 
@@ -35,7 +44,7 @@ class Rule(Struct):
 
     def lower_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
         sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)
-        return self.measure(sides, query)
+        return self.trusted(self.measure(sides, query), tree.dims, query)
 
     def upper_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
         sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)

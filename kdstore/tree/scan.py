@@ -43,7 +43,8 @@ class Scanned(Wrapper):
         self.row_start = (row - self.first_row) * self.columns
 
     def lower_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
-        return load(self.table, self.row_start + (tree.first_place + place) * FAN, FAN)
+        bounds = load(self.table, self.row_start + (tree.first_place + place) * FAN, FAN)
+        return self.inner.trusted(bounds, tree.dims, query)
 
 
 class Measuring(Struct):

@@ -3,10 +3,31 @@
 import numpy as np
 
 from kdstore.native import Lanes, Span, Struct
-from kdstore.native.lanes import absolute, bits, full, load, load_floats, maximum, minimum, where
-from kdstore.tree.layout import FAN, FAN_BITS, LEAF, LEAF_BITS, Array, Tree, parent_slots
+from kdstore.native.lanes import (
+    absolute,
+    bits,
+    full,
+    load,
+    load_floats,
+    maximum,
+    minimum,
+    prefetch,
+    where,
+)
+from kdstore.tree.layout import (
+    FAN,
+    FAN_BITS,
+    LEAF,
+    LEAF_BITS,
+    WHOLE_LEAF,
+    Array,
+    Tree,
+    parent_slots,
+)
 
-_WHOLE_LEAF = (1 << LEAF) - 1
+_CACHED_BYTES = 3 << 20
+_PREFETCHED_AXES = 8  # past which the processor sees the pattern
+_FEW_AXES = 4  # with more, most leaves that are measured give no id
 
 
 class TreeView(Struct):
@@ -28,14 +49,21 @@ class TreeView(Struct):
     given: Span
     hidden: Span  # a bit for each row; empty if none is hidden
     visible: Span  # the points that are not hidden under each slot; empty likewise
+    prefetched_axes: int  # of a leaf; none if the tree stays in the cache
     first_place: int  # the nodes of the trees that are searched before this one
 
     def last_leaf(self) -> int:
         return (self.size - 1) >> LEAF_BITS
 
+    def prefetch_leaf(self, leaf: int, with_ids: int) -> None:
+        for axis in range(leaf * self.dims, leaf * self.dims + self.prefetched_axes):
+            prefetch(self.points, axis * LEAF, LEAF)
+        if with_ids and self.dims <= _FEW_AXES:
+            prefetch(self.ids, leaf * LEAF, LEAF)
+
     def rows_of(self, leaf: int) -> int:
         """A bit for each row of the leaf that may be returned."""
-        rows: int = _WHOLE_LEAF
+        rows: int = WHOLE_LEAF
         if leaf == self.last_leaf():
             rows >>= -self.size & (LEAF - 1)
         if len(self.hidden):
@@ -58,9 +86,9 @@ class TreeView(Struct):
         return points
 
 
-def view_of(tree: Tree, hidden: Array | None, as_given: bool = False) -> TreeView:
+def view_of(tree: Tree, hidden: Array | None) -> TreeView:
     arrays = tree.arrays
-    embedded = "embedded" in arrays and not as_given
+    embedded = "embedded" in arrays
     points = arrays["embedded" if embedded else "points"]
     return TreeView(
         size=tree.count,
@@ -76,13 +104,14 @@ def view_of(tree: Tree, hidden: Array | None, as_given: bool = False) -> TreeVie
         given=arrays["points"],
         hidden=np.empty(0, np.uint32) if hidden is None else np.ascontiguousarray(hidden),
         visible=np.empty(0, np.int64) if hidden is None else _visible_counts(tree, hidden),
+        prefetched_axes=min(points.shape[1], _PREFETCHED_AXES) * (points.nbytes > _CACHED_BYTES),
         first_place=0,
     )
 
 
 def _visible_counts(tree: Tree, hidden: Array) -> Array:
     shown = ~hidden
-    shown[-1] &= _WHOLE_LEAF >> (-tree.count % LEAF)
+    shown[-1] &= WHOLE_LEAF >> (-tree.count % LEAF)
     levels = [parent_slots(np.bitwise_count(shown).astype(np.int64), 0)]
     while len(levels[-1]) > 1:
         levels.append(parent_slots(levels[-1].sum(axis=1), 0))

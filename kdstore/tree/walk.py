@@ -6,17 +6,19 @@ from kdstore.native import Lanes, Span, Struct, inline
 from kdstore.native.lanes import (
     after,
     bits,
+    first_bit,
     from_bits,
     high_words,
     least,
     load,
     local,
     numbered,
+    rarely,
     reinterpret,
     store,
     where,
 )
-from kdstore.tree.layout import FAN, FAN_BITS, LEAF, MAX_HEIGHT
+from kdstore.tree.layout import FAN, FAN_BITS, LEAF, MAX_HEIGHT, NO_ID
 from kdstore.tree.rule import Rule
 from kdstore.tree.view import TreeView
 
@@ -28,10 +30,16 @@ _STACK = MAX_HEIGHT * FAN
 
 
 class Collector(Struct):
-    """Gathers one query's answer. It wants nothing past (`reach`, `last_id`) in key and id."""
+    """Gathers one query's answer. It wants no key past `reach`."""
+
+    tightens = 0  # whether `reach` shrinks with what is found, so that near boxes should go first
+    reads_ids = 1  # whether it reads the ids of most leaves that it is offered
 
     reach: float
-    last_id: int
+
+    def last_id(self) -> int:
+        """The largest id that is wanted at a key of exactly `reach`."""
+        return NO_ID
 
     def begin(self, rule: Rule, row: int) -> None:
         raise NotImplementedError
@@ -42,6 +50,10 @@ class Collector(Struct):
 
     def finish(self, rule: Rule, row: int, distances: Span, ids: Span) -> None:
         raise NotImplementedError
+
+    def has_given_up(self) -> bool:
+        """Whether this query needs another collector."""
+        return False
 
     def expect(self, row: int, distances: Span, ids: Span) -> None:
         """A chance to prefetch where a later query's answer will go."""
@@ -59,25 +71,97 @@ def key_of_tag(tag: int) -> float:
     return key
 
 
-@inline
-def walk(tree: TreeView, rule: Rule, query: Span, found: Collector, home: int) -> int:
-    """Offer every leaf that may matter, nearest first. Returns the nodes and leaves read.
+class Home(Struct):
+    """Where the splits lead a query. Leaf -1 means that they were not followed."""
 
-    Given a `home` leaf, the search starts there and widens, so that the upper nodes are measured
-    with a tight bound. Given -1, it starts from the root.
+    leaf: int
+    margins: Span  # for each level, the least gap to a split that was passed there
+    stride: int
+
+
+class _Queues(Struct):
+    """For each level, the slots of its open node that are still to be entered.
+
+    A queue is known by its head. Where the order matters, that is the tag of its nearest slot,
+    worked out a step early so that no wait follows a wrong guess at a branch. Elsewhere it is a
+    bit for each slot.
     """
-    gaps = local(np.float64, _STACK)
-    tags = local(np.int32, _STACK)
-    first_level, node, searched = tree.height - 1, 0, 0
-    if home >= 0:
-        _visit(tree, rule, query, found, home)
-        first_level, node, searched = 0, home >> FAN_BITS, 1 << (home & (FAN - 1))
+
+    bounds: Span
+    tags: Span
+    heads: Span
+
+    def open(
+        self,
+        tree: TreeView,
+        rule: Rule,
+        query: Span,
+        found: Collector,
+        level: int,
+        node: int,
+        slots: int,
+    ) -> int:
+        bounds = rule.lower_bounds(tree, tree.level_starts[level] + node, query)
+        slots &= tree.children_of(level, node)
+        if not found.tightens:
+            slots &= bits(bounds <= found.reach)
+            return found.take_whole(tree, rule, query, level, node, slots)
+        store(self.bounds, level * FAN, bounds)
+        tags = (high_words(bounds) & -FAN) | numbered(np.int32, FAN)
+        return self.keep(level, where(from_bits(slots, FAN), tags, NO_TAG))
+
+    def keep(self, level: int, tags: Lanes) -> int:
+        store(self.tags, level * FAN, tags)
+        head: int = least(tags)
+        return head
+
+    def pop(self, found: Collector, level: int, head: int) -> int:
+        if not found.tightens:
+            return head & (head - 1)
+        tags = load(self.tags, level * FAN, FAN)
+        return self.keep(level, where(tags == head, NO_TAG, tags))
+
+    def prune_ties(self, tree: TreeView, found: Collector, level: int, node: int) -> int:
+        """Among many equal points, only boxes with a low enough id need a visit."""
+        bounds = load(self.bounds, level * FAN, FAN)
+        least_ids = load(tree.least_ids, (tree.level_starts[level] + node) * FAN, FAN)
+        beyond = (bounds > found.reach) | ((bounds == found.reach) & (least_ids > found.last_id()))
+        return self.keep(level, where(beyond, NO_TAG, load(self.tags, level * FAN, FAN)))
+
+
+@inline
+def _is_wanted(found: Collector, head: int) -> bool:
+    return key_of_tag(head & -FAN) <= found.reach if found.tightens else head != 0
+
+
+@inline
+def _slot_of(found: Collector, head: int) -> int:
+    slot: int = head & (FAN - 1) if found.tightens else first_bit(head)
+    return slot
+
+
+@inline
+def walk(tree: TreeView, rule: Rule, query: Span, found: Collector, home: Home) -> int:
+    """Offer every leaf that may matter. Returns the nodes and leaves read.
+
+    The search starts at the home leaf and widens, so that it comes to the upper nodes with a tight
+    bound, and skips those whose splits are all out of reach. With no home it starts from the root.
+    """
+    queues = _Queues(
+        local(np.float64, _STACK), local(np.int32, _STACK), local(np.int64, MAX_HEIGHT)
+    )
+    if home.leaf >= 0:
+        _visit(tree, rule, query, found, home.leaf)
     visits = 1
-    for level in range(first_level, tree.height):
-        visits += 1
-        if _open(tree, rule, query, found, level, node, ~searched, gaps, tags):
-            visits += _descend(tree, rule, query, found, level, node, gaps, tags)
-        node, searched = node >> FAN_BITS, 1 << (node & (FAN - 1))
+    for level in range(0 if home.leaf >= 0 else tree.height - 1, tree.height):
+        node, slots = 0, -1
+        if home.leaf >= 0:
+            across = rule.key_across(home.margins[level * home.stride])
+            if rule.trusted(across, tree.dims, query) > found.reach:
+                continue
+            searched = home.leaf >> (level * FAN_BITS)
+            node, slots = searched >> FAN_BITS, ~(1 << (searched & (FAN - 1)))
+        visits += _descend(tree, rule, query, found, level, node, slots, queues)
     return visits
 
 
@@ -88,30 +172,6 @@ def _visit(tree: TreeView, rule: Rule, query: Span, found: Collector, leaf: int)
 
 
 @inline
-def _open(
-    tree: TreeView,
-    rule: Rule,
-    query: Span,
-    found: Collector,
-    level: int,
-    node: int,
-    slots: int,
-    gaps: Span,
-    tags: Span,
-) -> bool:
-    """Measure a node's slots, and queue those within reach. False if there is none."""
-    bounds = rule.lower_bounds(tree, tree.level_starts[level] + node, query)
-    slots &= bits(bounds <= found.reach) & tree.children_of(level, node)
-    slots = found.take_whole(tree, rule, query, level, node, slots)
-    if not slots:
-        return False
-    store(gaps, level * FAN, bounds)
-    queued = (high_words(bounds) & -FAN) | numbered(np.int32, FAN)
-    store(tags, level * FAN, where(from_bits(slots, FAN), queued, NO_TAG))
-    return True
-
-
-@inline
 def _descend(
     tree: TreeView,
     rule: Rule,
@@ -119,34 +179,33 @@ def _descend(
     found: Collector,
     top: int,
     node: int,
-    gaps: Span,
-    tags: Span,
+    slots: int,
+    queues: _Queues,
 ) -> int:
-    """Search under the queued slots of a node on level `top`."""
-    level, visits = top, 0
+    """Search under these slots of a node on level `top`."""
+    level, visits = top, 1
+    head = queues.open(tree, rule, query, found, level, node, slots)
     while True:
-        queued = load(tags, level * FAN, FAN)
-        tag = least(queued)
-        if not key_of_tag(tag & -FAN) <= found.reach:
+        if not _is_wanted(found, head):
             if level == top:
                 return visits
             level, node = level + 1, node >> FAN_BITS
+            head = queues.heads[level]
             continue
-        store(tags, level * FAN, where(queued == tag, NO_TAG, queued))
-        slot = tag & (FAN - 1)
-        if gaps[level * FAN + slot] >= found.reach:
-            # Among many equal points, only boxes with a low enough id need a visit.
-            bounds = load(gaps, level * FAN, FAN)
-            least_ids = load(tree.least_ids, (tree.level_starts[level] + node) * FAN, FAN)
-            beyond = (bounds > found.reach) | (
-                (bounds == found.reach) & (least_ids > found.last_id)
-            )
-            if bits(beyond) >> slot & 1:
-                store(tags, level * FAN, where(beyond, NO_TAG, queued))
+        slot = _slot_of(found, head)
+        if found.tightens and rarely(queues.bounds[level * FAN + slot] >= found.reach):
+            first_left = queues.prune_ties(tree, found, level, node)
+            if first_left != head:
+                head = first_left
                 continue
+        child, head = node * FAN + slot, queues.pop(found, level, head)
         visits += 1
-        child = node * FAN + slot
         if level == 0:
+            if tree.prefetched_axes:
+                following = where(_is_wanted(found, head), _slot_of(found, head), slot)
+                tree.prefetch_leaf(node * FAN + following, found.reads_ids)
             _visit(tree, rule, query, found, child)
-        elif _open(tree, rule, query, found, level - 1, child, -1, gaps, tags):
+        else:
+            queues.heads[level] = head
             level, node = level - 1, child
+            head = queues.open(tree, rule, query, found, level, node, -1)

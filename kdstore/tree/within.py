@@ -16,11 +16,11 @@ from kdstore.native.lanes import (
     store_chosen,
     where,
 )
-from kdstore.tree.layout import FAN, LEAF, NO_ID
+from kdstore.tree.layout import FAN, LEAF
 from kdstore.tree.pairs import SLACK, keys_to_distances, sort_pairs
 from kdstore.tree.rule import Rule
 from kdstore.tree.view import TreeView
-from kdstore.tree.walk import LARGEST_KEY, ROUNDING, Collector, walk
+from kdstore.tree.walk import LARGEST_KEY, ROUNDING, Collector, Home, walk
 
 
 class Within(Collector):
@@ -35,7 +35,6 @@ class Within(Collector):
         self.radius = self.radii[minimum(row, len(self.radii) - 1)]
         self.surely = minimum(rule.key_of(self.radius * (1 - ROUNDING)), LARGEST_KEY)
         self.reach = minimum(rule.key_of(self.radius * (1 + ROUNDING)), LARGEST_KEY)
-        self.last_id = NO_ID
         self.used = 0
 
     def hits(self, rule: Rule, keys: Lanes, rows: int) -> int:
@@ -53,6 +52,8 @@ class Within(Collector):
 
 
 class Count(Within):
+    reads_ids = 0
+
     def offer(self, rule: Rule, keys: Lanes, ids: Span, rows: int) -> None:
         self.used += count_bits(self.hits(rule, keys, rows))
 
@@ -134,8 +135,8 @@ def ids_in_box(trees: Span, corners: Span, ids: Span) -> int:
     for axis in range(dims):
         if not corners[axis] <= corners[dims + axis]:
             return -1
-    found = Ids(0.5, NO_ID, 0, ids)
+    found = Ids(0.5, 0, ids)
     for position in range(len(trees)):
         if trees[position].size:
-            walk(trees[position], OutsideBox(), corners, found, -1)
+            walk(trees[position], OutsideBox(), corners, found, Home(-1, corners, 0))
     return found.used

@@ -13,14 +13,12 @@ METHODS = ("auto", "tree", "scan")
 
 
 def count_of(value: Any, name: str, least: int = 1) -> int:
-    if (
-        isinstance(value, bool)
-        or not hasattr(value, "__index__")
-        or np.ndim(value)
-        or value < least
-    ):
-        raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
-    return operator.index(value)
+    try:
+        if not isinstance(value, bool) and (count := operator.index(value)) >= least:
+            return count
+    except TypeError:
+        pass
+    raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
 def non_negative(value: Any, name: str) -> float:

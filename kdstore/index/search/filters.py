@@ -34,7 +34,7 @@ class Filter:
         forests = _by_filter(snapshot.cache)
         if (forest := forests.get(self)) is None:
             members = [self._member(snapshot, segment) for segment in snapshot.segments]
-            forest = forests[self] = Forest(snapshot, members)
+            forest = forests[self] = Forest.of(snapshot, members)
         assert isinstance(forest, Forest)
         return forest
 

@@ -9,7 +9,7 @@ import numpy as np
 from kdstore.index.search.arguments import check_method
 from kdstore.index.search.forest import Forest
 from kdstore.index.search.job import AS_GIVEN, Job, scan_threshold
-from kdstore.index.search.queries import nearest_collector
+from kdstore.index.search.queries import nearest_request
 from kdstore.index.search.results import check_size
 from kdstore.tree.layout import FAN, LEAF, Array, Tree, leaf_count, left_size
 from kdstore.tree.rule import Traced
@@ -45,7 +45,7 @@ class Cell(NamedTuple):
 
 def explain(forest: Forest, query: Array, k: int, method: str) -> Explanation:
     check_method(method)
-    collector = nearest_collector(forest, k, np.inf, 0.0)
+    collector = nearest_request(forest, k).collector
     check_size(k, "ask for fewer")
     distances, ids = np.empty(k), np.empty(k, np.int64)
     job = Job(forest, collector, query, distances, ids)
@@ -57,7 +57,8 @@ def explain(forest: Forest, query: Array, k: int, method: str) -> Explanation:
         job.search(job.scanned(forest.space.rule, 0, 1), AS_GIVEN, 0, 1, 1)
         nodes[:], leaves[:] = False, True
     boxes, measured, entered = [], 0, 0
-    for (tree, _, _), view in zip(forest.members, forest.views, strict=True):
+    for member, view in zip(forest.members, forest.views, strict=True):
+        tree = member.tree
         scanned = np.flatnonzero(leaves[view.first_place * FAN :][: tree.leaves])
         boxes.append(tree.arrays["boxes"][scanned // FAN, :, :, scanned % FAN].swapaxes(1, 2))
         visited = np.flatnonzero(nodes[view.first_place :][: tree.level_starts[-1]])

@@ -13,7 +13,7 @@ from kdstore.errors import InputError
 from kdstore.index.search.forest import Forest
 from kdstore.native import threads
 from kdstore.tree import scan
-from kdstore.tree.batch import find_cells, order_by_cell, search
+from kdstore.tree.batch import GAVE_UP, UNFIT, find_cells, order_by_cell, search
 from kdstore.tree.extent import first_unfit
 from kdstore.tree.layout import Array
 from kdstore.tree.rule import Rule
@@ -30,6 +30,8 @@ _SORTED_AT_ONCE = 1 << 22
 _WORTH_SORTING = 1024  # queries
 _CACHED_BYTES = 1 << 18  # a tree this small stays in the cache in any order
 _READ_AHEAD_BYTES = 1 << 19
+
+_REFIT_VISITS = 4  # to each leaf, from which a batch repays tighter boxes
 
 _SCAN_DIMS = 6
 _SCAN_TRIALS = 6
@@ -70,6 +72,11 @@ class Job:
         self._queries = forest.space.prepare(queries)
         self._distances, self._ids = distances, ids
         self._visit_work = visit_work(forest)
+        self._first_choice: Collector | None = None
+
+    def try_first(self, collector: Collector | None) -> None:
+        """Use a faster collector until it gives up on a query."""
+        self._first_choice = collector
 
     def run(self, start: int, stop: int, wanted: int, workers: int | None, method: str) -> None:
         """Answer these queries, each of which finds about `wanted` points."""
@@ -90,22 +97,24 @@ class Job:
         work = (stop - start) * visits * self._visit_work
         workers = max(min(threads_asked, int(work / _THREAD_WORK)), 1)
         is_dense = (stop - start) * _READ_AHEAD_BYTES > 4 * forest.point_bytes
-        forest.version.advise(not is_dense and method != "scan")
+        forest.advise(not is_dense and method != "scan")
         try:
             if method == "scan":
                 self._scan(start, stop, workers)
                 return
+            if 0 < _REFIT_VISITS * forest.loose_leaves < (stop - start) * visits:
+                self._forest = forest.tightened
             for first in range(start, stop, _SORTED_AT_ONCE):
                 self._walk(first, min(first + _SORTED_AT_ONCE, stop), visits, workers)
         finally:
-            forest.version.advise(True)
+            forest.advise(True)
 
     def search(self, rule: Rule, order: Array, start: int, stop: int, budget: int) -> int:
-        queries = self._queries
+        queries, first_choice = self._queries, self._first_choice
         arguments = (
             self._forest.table,
             rule,
-            self._collector(),
+            first_choice or self._collector(),
             queries,
             queries.shape[1],
             order,
@@ -118,8 +127,11 @@ class Job:
         # Telling the arguments' types costs more than a few queries do.
         kinds = (type(rule), type(arguments[2]))
         done: int = self._forest.remember(kinds, lambda: search.specialised(*arguments))(*arguments)
-        if done < 0:
+        if done == UNFIT:
             refuse(self._forest, self._given)
+        if done <= GAVE_UP:
+            self._first_choice = None
+            return self.search(rule, order, GAVE_UP - done, stop, budget)
         return done
 
     def _finish(self, rule: Rule, order: Array, start: int, stop: int) -> None:

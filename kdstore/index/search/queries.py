@@ -1,48 +1,51 @@
 """Each kind of query, from checked arguments to its result."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kdstore.errors import InputError
 from kdstore.index.search.arguments import check_method, count_of, non_negative
-from kdstore.index.search.forest import Forest
+from kdstore.index.search.forest import Forest, are_whole
 from kdstore.index.search.job import AS_GIVEN, Job
 from kdstore.index.search.results import Neighbours, check_size, most_pairs
 from kdstore.tree.batch import search
 from kdstore.tree.layout import LEAF, Array
-from kdstore.tree.nearest import Nearest, is_shareable, nearest
+from kdstore.tree.nearest import Nearest, Request, is_shareable
 from kdstore.tree.pairs import SLACK
 from kdstore.tree.within import Count, Listing, ids_in_box
 
 _NO_DISTANCES = np.empty(0)
+_WORTH_A_GUESS = 256  # queries
 _FIRST_COUNTED = 4096
 _USUAL_BOX = 2048  # ids
 
 
-def nearest_collector(
-    forest: Forest, k: int, max_distance: float, eps: float, own_ids: Array | None = None
-) -> Callable[[], Nearest]:
+def nearest_request(
+    forest: Forest, k: int, max_distance: float = np.inf, eps: float = 0
+) -> Request:
     k, max_distance = count_of(k, "k"), non_negative(max_distance, "max_distance")
     leeway = (1 + non_negative(eps, "eps")) ** -forest.space.rule.key_power
-    return partial(nearest, k, forest.count, max_distance, leeway, own_ids)
+    return Request(k, forest.count, max_distance, leeway)
 
 
 def find_nearest(
     forest: Forest,
-    collector: Callable[[], Nearest],
+    request: Request,
     queries: Array,
-    k: int,
     workers: int | None,
-    method: str,
+    method: str = "auto",
+    out: Neighbours | None = None,
 ) -> Neighbours:
     check_method(method)
-    check_size(len(queries) * int(k), "ask for fewer, or use query_batches")
-    distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-    Job(forest, collector, queries, distances, ids).run(0, len(queries), k, workers, method)
-    return Neighbours(distances, ids)
+    count, k = len(queries), request.k
+    check_size(max(count, 1) * k, "ask for fewer, or use query_batches")
+    out = out or Neighbours(np.empty((count, k)), np.empty((count, k), np.int64))
+    job = Job(forest, request.collector, queries, *out)
+    if count >= _WORTH_A_GUESS and forest.seems_whole and are_whole(queries[count // 2]):
+        job.try_first(request.collector_of_whole_keys(forest.id_limit))
+    job.run(0, count, k, workers, method)
+    return out
 
 
 def shortcut(forest: Forest, collector: Nearest) -> tuple[Any, ...]:
@@ -64,7 +67,7 @@ def count_within(
 
 
 def _counting(forest: Forest, queries: Array, radii: Array, counts: Array) -> Job:
-    collector = Count(0.0, 0, 0.0, 0.0, 0, radii)
+    collector = Count(0.0, 0.0, 0.0, 0, radii)
     return Job(forest, lambda: collector, queries, _NO_DISTANCES, counts)
 
 
@@ -90,9 +93,7 @@ def find_within(
     distances, ids = np.empty(total), np.empty(total, np.int64)
 
     def collector() -> Listing:
-        return Listing(
-            0.0, 0, 0.0, 0.0, 0, radii, offsets, np.empty(room), np.empty(room, np.int64)
-        )
+        return Listing(0.0, 0.0, 0.0, 0, radii, offsets, np.empty(room), np.empty(room, np.int64))
 
     if total:
         job = Job(forest, collector, queries, distances, ids)

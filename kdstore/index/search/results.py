@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from kdstore.errors import MissingExtraError, ResultTooLargeError
-from kdstore.tree.layout import Array
+from kdstore.errors import InputError, MissingExtraError, ResultTooLargeError
+from kdstore.tree.layout import NO_ID, Array
 
 _PAIR_BYTES = 16
 
@@ -34,7 +34,9 @@ class Hits:
         return len(self.offsets) - 1
 
     def __getitem__(self, query: int) -> Neighbours:
-        query = range(len(self))[operator.index(query)]
+        if not -len(self) <= operator.index(query) < len(self):
+            raise IndexError(f"there is no query {query} among {len(self):,}")
+        query = operator.index(query) % len(self)
         own = slice(self.offsets[query], self.offsets[query + 1])
         return Neighbours(self.distances[own], self.ids[own])
 
@@ -53,7 +55,9 @@ class Hits:
             from scipy.sparse import csr_array
         except ImportError:
             raise MissingExtraError("Hits.to_sparse", "sklearn") from None
-        shape = (len(self), self._id_limit)
+        shape = (len(self), min(self._id_limit, NO_ID))
+        if self._id_limit > NO_ID and NO_ID in self.ids:
+            raise InputError(f"a sparse array has no column for the id {NO_ID}")
         return csr_array((self.distances, self.ids, self.offsets), shape=shape, copy=True)
 
 

@@ -12,7 +12,7 @@ from kdstore.index.search import inspection, queries
 from kdstore.index.search.arguments import count_of, radii_of
 from kdstore.index.search.filters import Filter, forest_of
 from kdstore.index.search.forest import Forest, whole_forest
-from kdstore.index.search.job import AS_GIVEN, TRIAL_WORK, Job, visit_work
+from kdstore.index.search.job import AS_GIVEN, TRIAL_WORK, visit_work
 from kdstore.index.search.results import Hits, Neighbours, check_size
 from kdstore.tree.layout import Array
 
@@ -82,14 +82,14 @@ class Searching:
                 )
                 if done == count:
                     return _new_tuple(Neighbours, (distances, ids))
-        make = queries.nearest_collector(forest, k, max_distance, eps)
-        found = queries.find_nearest(forest, make, points, k, workers, method)
+        request = queries.nearest_request(forest, k, max_distance, eps)
+        found = queries.find_nearest(forest, request, points, workers, method)
         if (
             count <= _SMALL_BATCH
             and method != "scan"
-            and (quick := queries.shortcut(forest, make()))
+            and (quick := queries.shortcut(forest, request.collector()))
         ):
-            options = (int(k), float(max_distance), float(eps), workers, method)
+            options = (request.k, float(max_distance), float(eps), workers, method)
             forest.remember(options, lambda: (*quick, 4 * TRIAL_WORK // visit_work(forest)))
         return Neighbours(found.distances[0], found.ids[0]) if single else found
 
@@ -110,18 +110,22 @@ class Searching:
         """
         snapshot = self._snapshot
         forest = forest_of(snapshot, where)
-        make = queries.nearest_collector(forest, k, max_distance, eps)
+        request = queries.nearest_request(forest, k, max_distance, eps)
         if hasattr(batches, "dtype") and len(getattr(batches, "shape", ())) == 2:
             array: Any = batches
-            step = _batch_size(forest, k)
+            step = _batch_size(forest, request.k)
             batches = (array[start : start + step] for start in range(0, len(array), step))
+        elif isinstance(batches, Mapping) or hasattr(batches, "columns"):
+            batches = [batches]
+        elif not isinstance(batches, Iterable):
+            raise InputError(f"batches must be an array or an iterable, not {batches!r:.60}")
         encoded = (snapshot.schema.encode_queries(batch)[0] for batch in batches)
 
         def answers() -> Iterator[Neighbours]:
             first_row = 0
             for points in encoded:
                 forest.space.check(points, first_row, "query row")
-                yield queries.find_nearest(forest, make, points, k, workers, method)
+                yield queries.find_nearest(forest, request, points, workers, method)
                 first_row += len(points)
 
         return answers()
@@ -172,7 +176,7 @@ class Searching:
     def knn_graph(self, k: int, *, workers: int | None = None) -> Neighbours:
         """Each point's k nearest others, with rows in the order of `ids()`."""
         snapshot, k = self._snapshot, count_of(k, "k")
-        check_size(snapshot.count * k, "use knn_graph_batches")
+        check_size(max(snapshot.count, 1) * k, "use knn_graph_batches")
         shape = (snapshot.count, k)
         graph, start = Neighbours(np.empty(shape), np.empty(shape, np.int64)), 0
         for own_ids in snapshot.id_batches(4 * _batch_size(whole_forest(snapshot), 1)):
@@ -236,5 +240,5 @@ def _batch_size(forest: Forest, k: int) -> int:
 def _find_others(snapshot: "Snapshot", ids: Array, found: Neighbours, workers: int | None) -> None:
     forest, k = whole_forest(snapshot), found.ids.shape[1]
     points = np.ascontiguousarray(snapshot.coded_points(ids), np.float64)
-    make = queries.nearest_collector(forest, k, inf, 0, np.ascontiguousarray(ids))
-    Job(forest, make, points, *found).run(0, len(ids), k, workers, "auto")
+    request = queries.nearest_request(forest, k)._replace(own_ids=np.ascontiguousarray(ids))
+    queries.find_nearest(forest, request, points, workers, out=found)

@@ -1,5 +1,6 @@
 """The operations that rearrange lanes: packing, sorting and merging."""
 
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -51,42 +52,65 @@ def _pack_by_table(b: Any, values: Any, mask: Any) -> Any:
 
 
 def sorting_network(b: Any, values: Any, keep: int) -> Any:
-    """A bitonic sort. Ranks are dealt across registers, so most steps need no shuffle."""
+    """A bitonic sort."""
     count = values.type.count
-    registers = max(count // (16 if host().has("avx512f") else _AVX2_WORDS), 1)
-    lanes = count // registers
-    places = [rank % registers * lanes + rank // registers for rank in range(count)]
-    size = 2
-    while size <= count:
-        values = _exchange(b, values, places, size - 1)
-        values = _clean(b, values, places, size // 4)
-        size *= 2
-    largest = values.type([2 ** (b.bit_width(values.type) - 1) - 1] * count)
-    return b.pick(values, (places + [count] * keep)[:keep], largest)
+    steps = []
+    for top in range(count.bit_length() - 1):
+        steps += [(2 << top) - 1, *(1 << bit for bit in reversed(range(top)))]
+    # The low bits of a rank are stepped on most, so they go where a move is free or cheap.
+    bits = list(range(count.bit_length() - 1))
+    in_register = min(
+        (_register_bits() // b.bit_width(values.type)).bit_length() - 1, len(bits) - 1
+    )
+    layout = bits[-in_register:] + bits[-in_register - 1 :: -1]
+    values, ranks = _exchange(b, values, _ranks(layout), layout, steps)
+    largest = math.inf if b.is_float(values.type) else 2 ** (b.bit_width(values.type) - 1) - 1
+    lanes = [ranks.index(rank) if rank < count else count for rank in range(keep)]
+    return b.pick(values, lanes, values.type([largest] * count))
 
 
 def merging_network(b: Any, first: Any, second: Any) -> Any:
     count = first.type.count
-    bitonic = _extreme(b, "smin", first, b.pick(second, reversed(range(count))))
-    return _clean(b, bitonic, list(range(count)), count // 2)
+    bitonic, _ = _ordered(b, first, b.pick(second, reversed(range(count))))
+    layout = list(range(count.bit_length() - 1))
+    steps = [1 << bit for bit in reversed(layout)]
+    values, ranks = _exchange(b, bitonic, _ranks(layout), layout, steps)
+    return b.pick(values, map(ranks.index, range(count)))
 
 
-def _clean(b: Any, values: Any, places: list[int], distance: int) -> Any:
-    while distance:
-        values = _exchange(b, values, places, distance)
-        distance //= 2
-    return values
+def _ranks(layout: list[int]) -> list[int]:
+    """The rank in each lane, where bit i of a lane's number is bit layout[i] of its rank."""
+    return [
+        sum((lane >> at & 1) << bit for at, bit in enumerate(layout))
+        for lane in range(1 << len(layout))
+    ]
 
 
-def _exchange(b: Any, values: Any, places: list[int], flip: int) -> Any:
-    """Order each rank with rank ^ flip. Rank r is kept in lane places[r]."""
-    count = len(places)
-    ranks = sorted(range(count), key=places.__getitem__)
-    partners = b.pick(values, [places[rank ^ flip] for rank in ranks])
-    lesser, greater = (_extreme(b, name, values, partners) for name in ("smin", "smax"))
-    sides = [lane + count * (rank > rank ^ flip) for lane, rank in enumerate(ranks)]
-    return b.pick(lesser, sides, greater)
+def _exchange(
+    b: Any, values: Any, ranks: list[int], layout: list[int], steps: list[int]
+) -> tuple[Any, list[int]]:
+    """For each step, order every rank with rank ^ step. Returns the values and their ranks.
+
+    Each pair is moved to one lane of two halves, so that no lane is compared twice.
+    """
+    count = len(ranks)
+    for step in steps:
+        at = layout.index(step.bit_length() - 1)
+        layout[at], layout[-1] = layout[-1], layout[at]
+        lower = _ranks(layout)[: count // 2]
+        upper = [rank ^ step for rank in lower]
+        halves = (b.pick(values, map(ranks.index, half)) for half in (lower, upper))
+        lesser, greater = _ordered(b, *halves)
+        values, ranks = b.pick(lesser, range(count), greater), lower + upper
+    return values, ranks
 
 
-def _extreme(b: Any, name: str, first: Any, second: Any) -> Any:
-    return b.intrinsic(f"llvm.{name}.{b.suffix(first.type)}", first.type, first, second)
+def _ordered(b: Any, first: Any, second: Any) -> tuple[Any, Any]:
+    return (
+        b.select(b.compare("<", first, second), first, second),
+        b.select(b.compare(">", first, second), first, second),
+    )
+
+
+def _register_bits() -> int:
+    return 512 if host().has("avx512f") else 256
