@@ -1,7 +1,7 @@
 """Exact search over more points than one machine holds, as a set of shards on Dask.
 
-    shards = kdstore.dask.build("/shared/scan", points)
-    distances, ids = dask.compute(*shards.query(queries, k=10))
+shards = kdstore.dask.build("/shared/scan", points)
+distances, ids = dask.compute(*shards.query(queries, k=10))
 """
 
 from kdstore.errors import MissingExtraError

@@ -40,14 +40,14 @@ def with_known_rows(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
 
 
-def beside(values: Any, points: Any, what: str) -> Any:
-    """One value for each point, in blocks that match those of the points."""
+def beside(values: Any, sizes: tuple[int, ...], what: str) -> Any:
+    """One value for each point, in blocks of these sizes."""
     values = values.to_dask_array() if isinstance(values, dd.Series) else da.asarray(values)
-    if values.ndim != 1 or (values := with_known_rows(values)).shape[0] != points.shape[0]:
+    if values.ndim != 1 or (values := with_known_rows(values)).shape[0] != sum(sizes):
         raise InputError(
-            f"{what} must hold one value for each of {points.shape[0]} points, not {values.shape}"
+            f"{what} must hold one value for each of {sum(sizes)} points, not {values.shape}"
         )
-    return values.rechunk(points.chunks[:1])
+    return values.rechunk((sizes,))
 
 
 def as_floats(block: Any, names: Sequence[str] | None = None) -> Array:

@@ -1,16 +1,16 @@
 """The one small file that lists a set's shards. The set exists once this file does."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgpack
 import numpy as np
 
 from kdstore.dask.regions import MAX_SHARDS, Regions
-from kdstore.errors import CorruptIndexError
+from kdstore.errors import CorruptIndexError, IndexNotFoundError
 from kdstore.index import Index, open_index
 from kdstore.index.stored.records import damaged, require_intact
-from kdstore.index.stored.schema import write_record
+from kdstore.index.stored.schema import write_records
 from kdstore.metrics import Space
 from kdstore.storage import ArraySpec, Draft, Version
 
@@ -38,8 +38,25 @@ class Catalogue:
         self.regions = Regions(record["splits"], record["leaves"])
 
     @classmethod
-    def read(cls, folder: str) -> "Catalogue":
-        version = Version.open(os.path.join(folder, FILE_NAME))
+    def of(
+        cls,
+        folder: str,
+        dims: int,
+        names: list[str] | None,
+        space: Space,
+        regions: Regions,
+        shards: list[Shard],
+    ) -> Self:
+        record = {"dims": dims, "names": names, "space": space.pack(), "shards": shards}
+        return cls(folder, record | {"splits": regions.splits, "leaves": regions.leaves})
+
+    @classmethod
+    def read(cls, folder: str) -> Self:
+        if not os.path.exists(path := os.path.join(folder, FILE_NAME)):
+            raise IndexNotFoundError(f"There is no set of shards in {folder}")
+        version = Version.open(path)
+        if _RECORD not in version.blocks:
+            raise CorruptIndexError(f"{path} is not a list of shards")
         packed = version.array(_RECORD, _RECORD)
         require_intact(version, _RECORD)
         try:
@@ -47,14 +64,11 @@ class Catalogue:
         except (ValueError, TypeError, LookupError) as error:
             raise damaged(version.path, f"its list of shards is malformed: {error}") from error
 
-    @staticmethod
-    def draft(folder: str, overwrite: bool) -> Draft:
+    def commit(self) -> None:
         specs = {_RECORD: ArraySpec(np.dtype(np.uint8), ())}
-        return Draft.create(os.path.join(folder, FILE_NAME), specs, overwrite=overwrite)
-
-    def commit(self, draft: Draft) -> None:
-        write_record(draft, _RECORD, np.frombuffer(msgpack.packb(self._record), np.uint8))
-        draft.commit()
+        with Draft.create(os.path.join(self.folder, FILE_NAME), specs, overwrite=True) as draft:
+            write_records(draft, {_RECORD: np.frombuffer(msgpack.packb(self._record), np.uint8)})
+            draft.commit()
 
     @property
     def space(self) -> Space:

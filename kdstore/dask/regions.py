@@ -1,6 +1,6 @@
 """The geometry of a shard set: which shard a point belongs to, and which ones a bound reaches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from kdstore.metrics import Space
 from kdstore.native import Span, kernel
 from kdstore.native.lanes import after, bits
 from kdstore.tree.build import choose_axis, parents
-from kdstore.tree.layout import Array, Tree, array_shapes
+from kdstore.tree.layout import FAN, Array, Tree, array_shapes
 from kdstore.tree.rule import Rule
 from kdstore.tree.view import TreeView, view_of
 
@@ -24,7 +24,9 @@ class Regions:
     A split is (node, axis, value, position), and `leaves` has the node of each shard.
     """
 
-    def __init__(self, splits: Sequence[tuple[int, int, float, int]], leaves: Sequence[int]) -> None:
+    def __init__(
+        self, splits: Sequence[tuple[int, int, float, int]], leaves: Sequence[int]
+    ) -> None:
         self.splits, self.leaves = splits, leaves
         bands = {node: Band(axis, (value, at), (value, at)) for node, axis, value, at in splits}
         self._sieve = Sieve(bands)
@@ -50,9 +52,8 @@ class Regions:
             waiting.append((2 * node, half, points[left], positions[left]))
         return cls(splits, leaves)
 
-    def homes(self, searched: Array, first: int) -> Array:
-        """The shard of each point, where the first has this position in its collection."""
-        positions = np.arange(first, first + len(searched))
+    def homes(self, searched: Array, positions: Array) -> Array:
+        """The shard of each point, given its position in its collection."""
         return self._shard_at.take(self._sieve.stops(searched, positions))
 
 
@@ -66,29 +67,28 @@ def as_searched(space: Space, points: Array) -> Array:
     return points if embedded is None else embedded
 
 
-def rows_in_reach(space: Space, boxes: Array, queries: Array, bounds: Array) -> list[Array]:
+def rows_in_reach(space: Space, boxes: Array, queries: Array, bounds: Array) -> Iterator[Array]:
     """For each box of shape (axes, low and high), the queries that are within their bound of it."""
     shapes = array_shapes(boxes.shape[1], np.float64, None)
     arrays = {name: np.empty((0, *shape), dtype) for name, (dtype, shape) in shapes.items()}
-    nodes = arrays["boxes"] = parents("boxes", boxes)
-    beyond = np.empty((len(nodes), len(queries)), np.uint16)
-    tree = view_of(Tree(0, arrays), None)
-    _mark_beyond(space.rule, tree, len(nodes), space.prepare(queries), space.query_width, bounds, beyond)
-    beyond[:, np.isinf(bounds)] = 0
-    slots = nodes.shape[-1]
-    return [
-        np.flatnonzero(beyond[shard // slots] & (1 << shard % slots) == 0)
-        for shard in range(len(boxes))
-    ]
+    arrays["boxes"] = parents("boxes", boxes)
+    tree, images = view_of(Tree(0, arrays), None), space.prepare(queries)
+    reached = np.empty(len(queries), np.uint16)
+    for node, first in enumerate(range(0, len(boxes), FAN)):
+        _mark_reached(space.rule, tree, node, images, space.query_width, bounds, reached)
+        rows = np.flatnonzero(reached)
+        slots = reached[rows]
+        for slot in range(min(FAN, len(boxes) - first)):
+            yield rows[slots & (1 << slot) != 0]
 
 
 @kernel
-def _mark_beyond(
-    rule: Rule, tree: TreeView, nodes: int, queries: Span, width: int, bounds: Span, beyond: Span
+def _mark_reached(
+    rule: Rule, tree: TreeView, node: int, queries: Span, width: int, bounds: Span, reached: Span
 ) -> int:
+    """Give each query a bit for each of the node's boxes that is within its bound."""
     for row in range(len(bounds)):
-        reach = rule.key_of(bounds[row] * _SLACK)
-        for node in range(nodes):
-            keys = rule.lower_bounds(tree, node, after(queries, row * width))
-            beyond[node * len(bounds) + row] = bits(keys > reach)
+        keys = rule.lower_bounds(tree, node, after(queries, row * width))
+        beyond = bits(keys > rule.key_of(bounds[row] * _SLACK))
+        reached[row] = ~beyond if bounds[row] < np.inf else -1
     return 0

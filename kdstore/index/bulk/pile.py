@@ -61,7 +61,7 @@ class Pile:
         for start in range(0, count, step):
             yield self.read(start, min(start + step, count), names)
 
-    def sample(self, size: int, random: np.random.Generator, phase: str | None = None) -> Chunk:
+    def sample(self, size: int, random: "np.random.Generator", phase: str | None = None) -> Chunk:
         """One row at random from each of `size` equal stretches, in order."""
         count = len(self)
         if size >= count:
