@@ -92,7 +92,7 @@ def _test(
     if dtype == TEXT:
         return lambda words: np.fromiter(map(condition.__contains__, words), bool, len(words))
     if dtype.kind == "f":
-        wanted = np.array([_in_type(value, dtype, math.floor) for value in condition], dtype)
+        wanted = np.array([value for value in condition if not _overflows(value, dtype)], dtype)
     else:
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         whole = [int(value) for value in condition if least <= value <= most and value % 1 == 0]
@@ -106,9 +106,14 @@ def _in_type(value: Value, dtype: DType, inwards: Callable[[float], int]) -> Val
         return value
     if dtype.kind != "f":
         return inwards(value)
-    if abs(value) > float(np.finfo(dtype).max):
-        return math.inf if value > 0 else -math.inf
-    return dtype.type(value)
+    if not _overflows(value, dtype):
+        return dtype.type(value)
+    size = math.inf if (value > 0) == (inwards is math.ceil) else np.finfo(dtype).max
+    return size if value > 0 else -size
+
+
+def _overflows(value: Value, dtype: DType) -> bool:
+    return bool(float(np.finfo(dtype).max) < abs(value) < math.inf)
 
 
 def _within(values: Array, low: Value, high: Value) -> Flags:

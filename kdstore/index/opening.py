@@ -60,6 +60,8 @@ def build(
     path = absolute(path)
     budget = Budget(parse_memory(memory), spill_folder(path, spill_dir), workers, progress)
     distance = resolve(metric)
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function of a phase and a share, not {progress!r}")
     # Storage decides these at the end; asking now spares reading a long input for nothing.
     if not overwrite and os.path.exists(path):
         raise IndexExistsError(f"{path} exists. Choose another path, or give overwrite=True.")

@@ -1,6 +1,5 @@
 """One column of a caller's data as NumPy arrays, and conversions that never change a value."""
 
-import operator
 from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -161,11 +160,9 @@ def as_ids(ids: Any, first_row: int = 0, *, least: int = 0) -> Ints:
 
 def _whole_numbers(items: Array, first_row: int) -> Array:
     """Python integers, which NumPy would turn to floats if they span both 64-bit types."""
-    for row, item in enumerate(items.flat):
-        try:
-            operator.index(item)
-        except TypeError:
-            raise ValueError(f"row {first_row + row} has {item!r:.60}") from None
+    for row, item in () if set(map(type, items.flat)) == {int} else enumerate(items.flat):
+        if isinstance(item, _BOOLEANS) or not isinstance(item, _INTEGERS):
+            raise ValueError(f"row {first_row + row} has {item!r:.60}")
     return items
 
 

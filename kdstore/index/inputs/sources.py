@@ -80,7 +80,8 @@ class Points:
         matrix = data if _is_sliceable(data) else _as_array(data, what)
         if len(matrix.shape) not in (1, 2):
             found = f"shape {matrix.shape}" if matrix.shape else f"a {type(data).__name__}"
-            raise InputError(f"{what} must be a 2-D array or a table, not {found}")
+            hint = "; give a list of batches as iter(batches)" * (len(matrix.shape) == 3)
+            raise InputError(f"{what} must be a 2-D array or a table, not {found}{hint}")
         self.single = len(matrix.shape) == 1 and matrix.shape[0] > 0
         if len(matrix.shape) == 1:
             matrix = np.asanyarray(matrix).reshape(int(self.single), matrix.shape[0])

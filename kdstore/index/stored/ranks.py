@@ -47,10 +47,10 @@ def _find_ranks(known: Span, starts: Span, shift: int, ids: Span, ranks: Span) -
     for at in range(count):
         ranks[at] = minimum((maximum(ids[at], first) - first) >> shift, last_bucket)
     for at in range(count):
-        prefetch(starts, ranks[minimum(at + 2 * _AHEAD, count - 1)])
+        prefetch(starts, ranks[minimum(at + 2 * _AHEAD, count - 1)], 1)
         soon = starts[ranks[minimum(at + _AHEAD, count - 1)]]
-        prefetch(known, soon)
-        prefetch(known, soon + _LANES - 1)
+        prefetch(known, soon, 1)
+        prefetch(known, soon + _LANES - 1, 1)
         id, rank = ids[at], starts[ranks[at]]
         width = starts[ranks[at] + 1] - rank
         while width > _LANES:
