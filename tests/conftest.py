@@ -1,4 +1,8 @@
+import os
+import subprocess
+import sys
 from itertools import count
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -24,3 +28,15 @@ def indexed(tmp_path):
         return kdstore.open(path, "r+")
 
     return build
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Runs a script in a new process, in the test's folder, and returns what it printed."""
+
+    def run(script, *arguments, stderr=None, **environment):
+        command = [sys.executable, "-c", dedent(script), *map(str, arguments)]
+        options = {"cwd": tmp_path, "env": os.environ | environment, "stderr": stderr}
+        return subprocess.check_output(command, text=True, timeout=180, **options).strip()
+
+    return run

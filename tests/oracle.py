@@ -127,6 +127,12 @@ def assert_within(hits, points, queries, r, ids=None, metric="euclidean"):
     assert _rises(hits.distances, hits.ids)[rows[1:] == rows[:-1]].all()
 
 
+def assert_same(first, second):
+    """Two k-NN results agree to the last bit."""
+    for ours, theirs in zip(first, second, strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
 def in_box(points, low, high, ids=None):
     """What `query_box` returns."""
     points = np.asarray(points, np.float64)
