@@ -77,8 +77,10 @@ class Voters:
 
     def nearest(self, points: Array, k: int, own_ids: Ints | None = None) -> Neighbours:
         """The k nearest voters, of which there must be so many besides a query's own id."""
-        collector = queries.nearest_collector(self._forest, k, inf, 0, own_ids)
-        return queries.find_nearest(self._forest, collector, points, k, self._workers, "auto")
+        request = queries.nearest_request(self._forest, k)
+        if own_ids is not None:
+            request = request._replace(own_ids=own_ids)
+        return queries.find_nearest(self._forest, request, points, self._workers)
 
     def batches(self, asked: Queries, k: int) -> Iterator[tuple[slice, Neighbours]]:
         """The neighbours of any number of queries, a slice at a time."""
@@ -125,7 +127,7 @@ class Holdout:
             Member.of(segment.tree, hidden, segment.count - int(np.bitwise_count(hidden).sum()))
             for segment, hidden in self._hiding(batches).items()
         ]
-        return Voters(Forest(self._snapshot, members), self._workers)
+        return Voters(Forest.of(self._snapshot, members), self._workers)
 
     def _hiding(self, batches: Iterable[Ints]) -> dict[Any, Array]:
         hidden = {segment: bits.copy() for segment, bits in self._hidden.items()}

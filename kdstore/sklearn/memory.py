@@ -1,14 +1,12 @@
 """A training set with no file: the same trees, held in memory."""
 
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from kdstore.index.inputs.form import Form
 from kdstore.index.search.forest import Forest, Member
 from kdstore.index.stored.schema import Schema
-from kdstore.index.stored.snapshot import Snapshot
 from kdstore.index.values import Array, Ints
 from kdstore.learn.labels import Labels
 from kdstore.learn.voters import Queries, Voters
@@ -18,7 +16,6 @@ from kdstore.sklearn.training import Output, Training
 from kdstore.tree.build import tree_in_memory
 
 _SIZE_RATIO = 4  # between one tree and the next, so that there are few and each is seldom rebuilt
-_NO_FILE = SimpleNamespace(advise=lambda random: None)
 
 
 class HeldOutput:
@@ -89,8 +86,11 @@ class InMemory:
             points, ids, space.embed(points), space.weights, worker_count(workers)
         )
         members = [*kept, Member.of(tree, None, len(ids))]
-        snapshot = cast(Snapshot, SimpleNamespace(schema=self._schema, version=_NO_FILE))
-        self._forest, self._members, self._count = Forest(snapshot, members), members, count
+        self._forest, self._members, self._count = (
+            Forest(self._schema, members, count),
+            members,
+            count,
+        )
 
     def current(self, workers: int | None) -> Training:
         voters = Voters(self._forest, workers)

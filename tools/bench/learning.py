@@ -147,14 +147,16 @@ def _race_choice(bench: Bench) -> None:
         return
     index = kdstore.build(bench.folder / "whole.h5", X, columns={"y": y})
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    # Its default, brute force on every core, is its fastest here.
-    search = GridSearchCV(
-        neighbors.KNeighborsClassifier(), {"n_neighbors": ks}, cv=folds, refit=False
-    )
+    search = partial(GridSearchCV, neighbors.KNeighborsClassifier(), {"n_neighbors": ks}, cv=folds)
+    # With one job, each brute-force search uses every core.
+    peers = {
+        f"GridSearchCV, n_jobs={jobs}": partial(search(n_jobs=jobs, refit=False).fit, X, y)
+        for jobs in {1, threads}
+    }
 
     def agree(choice: Any, grid: Any) -> None:
         # Folds differ, and so does the winner of a tied vote, which k=2 often has.
         np.testing.assert_allclose(choice.scores, grid.cv_results_["mean_test_score"], atol=0.02)
 
     ours = partial(kdstore.select_k, index, "y", ks)
-    bench.race(row, ours, {"GridSearchCV": partial(search.fit, X, y)}, agree)
+    bench.race(row, ours, peers, agree)
