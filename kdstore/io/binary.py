@@ -13,6 +13,8 @@ from kdstore.errors import InputError
 from kdstore.io.arrays import Cells, Column, text_array, to_numpy
 from kdstore.io.source import Batch, Source, import_extra, positional_names, require_distinct
 
+_LAZ_ROWS = 200_000  # four of the usual chunks, which are decompressed side by side
+
 
 class Parquet(Source):
     uniform = True
@@ -64,10 +66,11 @@ class Las(Source):
         with laspy.open(self.path) as file:
             # X, Y and Z are the integers of the file; x, y and z have its scale and offset.
             names = [*"xyz", *list(file.header.point_format.dimension_names)[3:]]
-            count = 0
+            count, rows = 0, size // len(names) + 1
+            rows = rows // _LAZ_ROWS * _LAZ_ROWS or rows
             # No points give the types without decompressing anything.
             none = laspy.ScaleAwarePointRecord.zeros(0, header=file.header)
-            for points in chain([none], file.chunk_iterator(size // len(names) + 1)):
+            for points in chain([none], file.chunk_iterator(rows)):
                 count += len(points)
                 yield _flattened({name: np.asarray(points[name]) for name in names})
             if count < file.header.point_count:

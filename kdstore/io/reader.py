@@ -58,7 +58,7 @@ class Reader(Iterator[Table]):
         """The first rows, from which to guess what the columns are for."""
         self.rows: int | None = 0
         """How many rows there are, if the first pass saw them all."""
-        self.spare_memory = memory - memory // 4
+        self.spare_memory = memory - min(memory // 4, 32 * _MOST_VALUES)
         """What is left of the budget for whoever takes the tables."""
         self._batch_values = min(memory // 512 + 1, _MOST_VALUES)
         self._counts: dict[Source, int] = {}
