@@ -36,8 +36,7 @@ class Changes(RuleBasedStateMachine):
         # Small thresholds, so that short histories reach many segments and the path for bulk.
         for module, name, value in [
             (merging, "_ALWAYS_ABSORBED", 0),
-            (merging, "_RATIO", 1),
-            (merging, "_LARGEST_RATIO", 1),
+            (merging, "_RATIOS", [1]),
             (transaction, "_SMALL_CALL_VALUES", 100),
         ]:
             self.held.enter_context(patch.object(module, name, value))

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from kdstore.index.stored.segment import Segment
 
-_LARGEST_RATIO = 8
-"""The largest segment absorbs the others once they hold an eighth as many points."""
-_RATIO = 12
+_RATIOS = (8, 6, 24)
+"""The largest segment absorbs the others once they hold an eighth as many points, the second
+at a sixth. The later ones wait less, as they are cheap to rewrite and each costs a query time."""
 _ALWAYS_ABSORBED = 2048
 """Rebuilding this many points costs less than the commit does anyway."""
 _ROWS_PER_DELETED = 4
@@ -25,7 +25,7 @@ def to_rewrite(segments: Sequence[Segment], incoming: int) -> list[Segment]:
     smaller = incoming + sum(each.live for each in segments)
     for place, segment in enumerate(others):
         smaller -= segment.live
-        ratio = _RATIO if place else _LARGEST_RATIO
+        ratio = _RATIOS[min(place, len(_RATIOS) - 1)]
         if smaller and segment.live <= max(smaller * ratio, _ALWAYS_ABSORBED):
             return worn + others[place:]
     return worn
