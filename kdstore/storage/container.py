@@ -15,6 +15,7 @@ from h5py import h5a, h5d, h5f, h5fd, h5g, h5l, h5p, h5s, h5t
 
 from kdstore.errors import CorruptIndexError
 from kdstore.storage import disk
+from kdstore.storage.interrupts import uninterrupted
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest"
@@ -52,6 +53,16 @@ def write_structure(
 ) -> dict[str, Region]:
     """Make an empty file into an HDF5 file of unwritten arrays, each a page long or more."""
     image = _SparseImage()
+    regions = uninterrupted(_lay_out, image, specs, capacities)
+    disk.truncate(descriptor, image.size)
+    for offset, data in image.writes:
+        disk.write(descriptor, data, offset)
+    return regions
+
+
+def _lay_out(
+    image: "_SparseImage", specs: Mapping[str, ArraySpec], capacities: Mapping[str, int]
+) -> dict[str, Region]:
     access = _access_through(image)
     access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # The oldest checksummed headers.
     access.set_alignment(PAGE, PAGE)
@@ -76,21 +87,17 @@ def write_structure(
             dataset.close()
     finally:
         file.close()
-
-    disk.truncate(descriptor, image.size)
-    for offset, data in image.writes:
-        disk.write(descriptor, data, offset)
     return regions
 
 
-def read_structure(descriptor: int, size: int, path: str) -> dict[str, Region]:
-    """Find the arrays of an index, and check that it is safe to map them."""
+def read_structure(descriptor: int, size: int, path: str, only: str | None) -> dict[str, Region]:
+    """Find the arrays of an index, or `only` one, and check that it is safe to map them."""
     try:
         # Given our descriptor, libhdf5 takes no lock and cannot race with a rename.
         with io.FileIO(descriptor, closefd=False) as stream:
             file = h5f.open(repr(stream).encode(), h5f.ACC_RDONLY, fapl=_access_through(stream))
             try:
-                regions = _read_regions(h5g.open(file, b"/"), path)
+                regions = _read_regions(h5g.open(file, b"/"), path, only)
             finally:
                 file.close()
     except (OSError, RuntimeError, LookupError, ValueError, TypeError, OverflowError) as error:
@@ -103,8 +110,10 @@ def read_structure(descriptor: int, size: int, path: str) -> dict[str, Region]:
     return regions
 
 
-def _read_regions(root: Any, path: str) -> dict[str, Region]:
+def _read_regions(root: Any, path: str, only: str | None) -> dict[str, Region]:
     _check_format(root, path)
+    if only:
+        return {only: _read_region(root, only.encode())}
     names: list[bytes] = []
     root.links.iterate(names.append)
     return {name.decode(): _read_region(root, name) for name in names}
@@ -133,7 +142,10 @@ def _read_region(root: Any, name: bytes) -> Region:
     dataset = h5d.open(root, name)
     offset = dataset.get_offset()  # None if chunked, virtual, or stored in another file.
     if offset is None:
-        raise ValueError(f"array {label} is not stored whole and uncompressed in this file")
+        raise ValueError(
+            f"array {label} is chunked, compressed or stored elsewhere, so it cannot be mapped. "
+            "`h5repack -f NONE -l CONTI` makes a plain copy of a compressed index"
+        )
     stored_type = dataset.get_type()
     dtype = stored_type.dtype
     if dtype.kind not in "biuf" or not dtype.isnative or stored_type != _hdf5_type(dtype):

@@ -6,6 +6,7 @@ Call these as `disk.write(...)`, so that the durability tests can record and fai
 import ctypes
 import errno
 import fcntl
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -14,6 +15,12 @@ from contextlib import contextmanager
 from kdstore.errors import KdstoreError, StorageError
 
 _SYNC_FILE_RANGE_WRITE = 2
+
+
+class OwnedFile(io.FileIO):
+    """Closes when it is dropped, with no warning, and no Python code that Ctrl-C could cut."""
+
+    __del__ = io.FileIO.close
 
 
 def create(path: str, mode: int) -> int:
@@ -32,10 +39,12 @@ def truncate(descriptor: int, size: int) -> None:
     os.ftruncate(descriptor, size)
 
 
-def sync(descriptor: int) -> None:
-    """Return once the file's bytes and size would survive a power cut."""
+def sync(descriptor: int, is_new: bool = False) -> None:
+    """Return once the bytes, and a new file's mode and owner, would survive a power cut."""
     if sys.platform == "darwin":
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    elif is_new:
+        os.fsync(descriptor)
     else:
         os.fdatasync(descriptor)
 

@@ -1,24 +1,25 @@
 """The next commit of an index, and the order of writes that makes it safe."""
 
 import errno
-import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdstore.errors import CorruptIndexError, IndexExistsError, InputError, KdstoreError
+from kdstore.errors import CorruptIndexError, IndexExistsError, InputError
 from kdstore.storage import capacity, disk
 from kdstore.storage.container import MANIFEST, ArraySpec, write_structure
 from kdstore.storage.lock import WriterLock
 from kdstore.storage.manifest import MAX_SLOT_BYTES, Block, Extent, Manifest, is_whole, live_rows
 from kdstore.storage.mapped import MappedFile
 from kdstore.storage.temporary import TemporaryFile, clear_leftovers
-from kdstore.storage.version import Version, absolute
+from kdstore.storage.version import Version, absolute, last_generation
 from kdstore.storage.writer import HUGE_PAGE, BlockWriter, Run
+
+T = TypeVar("T")
 
 _MAY_STAND = "The change was being committed, and may stand, whole. Check before repeating it."
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
@@ -51,7 +52,7 @@ class Draft:
         self._lock: WriterLock | None = None
         self._open_writers = 0
         self._temporary: TemporaryFile | None = None
-        self._stream: io.FileIO | None = None
+        self._stream: disk.OwnedFile | None = None
         self._owner = os.getpid()
         self._ended = self._may_stand = False
 
@@ -68,10 +69,7 @@ class Draft:
         draft = cls(absolute(path), timeout)
         draft.specs = {name: ArraySpec(np.dtype(t), tuple(s)) for name, (t, s) in specs.items()}
         draft._overwrite = overwrite
-        with draft._closing_on_error():
-            if os.path.exists(draft._real_path):
-                draft._take_over()
-            clear_leftovers(draft._real_path)
+        draft._closing_on_error(draft._start_afresh)
         return draft
 
     @classmethod
@@ -79,10 +77,7 @@ class Draft:
         """Wait for the lock, and start from the newest commit at the version's path."""
         version = version.latest()  # An index that has gone gets no lock file.
         draft = cls(version.path, timeout)
-        with draft._closing_on_error():
-            draft._take_lock()
-            clear_leftovers(draft._real_path)
-            draft._start_from(version.latest())
+        draft._closing_on_error(lambda: draft._start_from(version))
         return draft
 
     def _take_lock(self) -> None:
@@ -90,8 +85,16 @@ class Draft:
             self._lock = WriterLock(self._real_path, self._timeout)
             self._lock.acquire()
 
-    def _start_from(self, base: Version) -> None:
-        self._stream = io.FileIO(self._real_path, "r+")
+    def _start_afresh(self) -> None:
+        if os.path.exists(self._real_path):
+            self._take_over()
+        clear_leftovers(self._real_path)
+
+    def _start_from(self, version: Version) -> None:
+        self._take_lock()
+        clear_leftovers(self._real_path)
+        base = version.latest()
+        self._stream = disk.OwnedFile(self._real_path, "r+")
         self._descriptor = self._stream.fileno()
         status = os.fstat(self._descriptor)
         if (status.st_ino, status.st_dev, status.st_size) != base.file.identity:
@@ -111,10 +114,7 @@ class Draft:
         if not self._overwrite:
             raise IndexExistsError(f"{self.path} exists. Choose another path, or overwrite it.")
         self._take_lock()
-        try:
-            self._generation = Version.open(self._real_path).generation + 1
-        except KdstoreError:
-            self._generation = 1
+        self._generation = last_generation(self._real_path) + 1
 
     def array(self, key: str, name: str) -> NDArray[Any]:
         """A view of a block's rows, which stays valid after a drop or a move to a new file."""
@@ -210,20 +210,22 @@ class Draft:
     def commit(self) -> Version:
         """Make the changes durable and visible, all at once, and close the draft."""
         self._check_open()
-        with self._closing_on_error():
-            self._manifest_bytes = len(slot := self._manifest().encode())
-            if self._manifest_bytes > MAX_SLOT_BYTES // 2:
-                raise InputError(f"The manifest would take over {MAX_SLOT_BYTES // 2:,} bytes")
-            if self._needs_new_file or len(slot) > self._file.slot_bytes or self._is_wasteful():
-                self._move_to_new_file({})
-            if self._temporary:
-                slot = self._publish(self._temporary)
-            else:
-                self._commit_in_place(slot)
+        return self._closing_on_error(self._commit)
+
+    def _commit(self) -> Version:
+        self._manifest_bytes = len(slot := self._manifest().encode())
+        if self._manifest_bytes > MAX_SLOT_BYTES // 2:
+            raise InputError(f"The manifest would take over {MAX_SLOT_BYTES // 2:,} bytes")
+        if self._needs_new_file or len(slot) > self._file.slot_bytes or self._is_wasteful():
+            self._move_to_new_file({})
+        if self._temporary:
+            slot = self._publish(self._temporary)
+        else:
+            self._commit_in_place(slot)
         with self._past_commit_point():
             self.close()
-            self._file.name_is_durable = True
-            return Version(self.path, self._file, self._manifest(), slot)
+        self._file.name_is_durable = True
+        return Version(self.path, self._file, self._manifest(), slot)
 
     def _manifest(self) -> Manifest:
         return Manifest(self._generation, self.meta, self._used, self.blocks)
@@ -257,7 +259,7 @@ class Draft:
         slot = self._manifest().encode()
         for offset in self._file.slot_offsets:
             disk.write(self._descriptor, slot, offset)
-        disk.sync(self._descriptor)
+        disk.sync(self._descriptor, is_new=True)
         with self._past_commit_point():
             if self._lock:
                 disk.rename(temporary.path, self._real_path)
@@ -289,11 +291,11 @@ class Draft:
         with disk.reporting("write", self.path, _MAY_STAND):
             yield
 
-    @contextmanager
-    def _closing_on_error(self) -> Iterator[None]:
+    def _closing_on_error(self, step: Callable[[], T]) -> T:
+        """No context manager, since Ctrl-C can strike on the way out of one."""
         try:
             with disk.reporting("write", self.path):
-                yield
+                return step()
         except BaseException:
             self.close()
             raise
@@ -312,6 +314,7 @@ class Draft:
             finally:
                 if self._lock:
                     self._lock.release()
+                    self._lock = None
 
     def __enter__(self) -> Self:
         return self

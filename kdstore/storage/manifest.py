@@ -13,7 +13,7 @@ from kdstore.storage.container import MANIFEST, Region
 SLOT_HEADER = struct.Struct("<QQQ")
 MAX_SLOT_BYTES = 64 << 20
 _CHECKSUM_BYTES = 8
-_MAX_GENERATION = 2**63 - 1
+MAX_GENERATION = 2**63 - 1
 
 
 class Extent(NamedTuple):
@@ -58,7 +58,7 @@ class Manifest(NamedTuple):
         return manifest
 
     def _check(self, regions: Mapping[str, Region]) -> None:
-        if self.generation > _MAX_GENERATION or not isinstance(self.meta, dict):
+        if self.generation > MAX_GENERATION or not isinstance(self.meta, dict):
             raise ValueError("its header is malformed")
         if self.used.keys() != regions.keys() - {MANIFEST}:
             raise ValueError("it lists other arrays than the file has")

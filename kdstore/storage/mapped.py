@@ -4,7 +4,6 @@ import mmap
 import os
 import stat
 import sys
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -16,6 +15,7 @@ from xxhash import xxh3_64
 from kdstore.errors import CorruptIndexError, IndexNotFoundError
 from kdstore.storage import disk
 from kdstore.storage.container import MANIFEST, Region, read_structure
+from kdstore.storage.interrupts import uninterrupted
 from kdstore.storage.manifest import MAX_SLOT_BYTES, SLOT_HEADER, Block, Extent
 
 _CHECK_CHUNK_BYTES = 512 << 10  # Stays in the processor's cache between the read and the hash.
@@ -24,30 +24,29 @@ _CHECK_CHUNK_BYTES = 512 << 10  # Stays in the processor's cache between the rea
 class MappedFile:
     """It has no `close`: the map goes when the last array that views it does."""
 
-    def __init__(self, path: str, regions: dict[str, Region] | None = None) -> None:
+    def __init__(
+        self, path: str, regions: dict[str, Region] | None = None, only: str | None = None
+    ) -> None:
         """Open `path`. A writer that has just made the file passes the `regions` it knows."""
         with disk.reporting("read", path):
-            try:
-                self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would block.
-            except (FileNotFoundError, NotADirectoryError):
-                raise IndexNotFoundError(f"There is no index at {path}") from None
-            close = weakref.finalize(self, os.close, self.descriptor)
-            close.atexit = False
-            try:
-                self._map_regions(path, regions)
-            except BaseException:
-                close()
-                raise
+            uninterrupted(self._open, path, regions, only)
         self.name_is_durable = False
 
-    def _map_regions(self, path: str, regions: dict[str, Region] | None) -> None:
+    def _open(self, path: str, regions: dict[str, Region] | None, only: str | None) -> None:
+        try:
+            self._stream = disk.OwnedFile(path, opener=_without_waiting)
+        except (FileNotFoundError, NotADirectoryError):
+            raise IndexNotFoundError(f"There is no index at {path}") from None
+        except IsADirectoryError:
+            raise CorruptIndexError(f"{path} is a folder, so it is not a kdstore index") from None
+        self.descriptor = self._stream.fileno()
         status = os.fstat(self.descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise CorruptIndexError(f"{path} is not a file, so it is not a kdstore index")
         self.size = status.st_size
         self.identity = (status.st_ino, status.st_dev, status.st_size)
         self._allow_read_ahead(False)
-        self.regions = regions or read_structure(self.descriptor, self.size, path)
+        self.regions = regions or read_structure(self.descriptor, self.size, path, only)
         slots = self.regions.get(MANIFEST)
         if not slots or slots.capacity != 2 or slots.row_bytes <= SLOT_HEADER.size:
             raise CorruptIndexError(f"{path} is damaged: it has no manifest")
@@ -116,3 +115,7 @@ class MappedFile:
                 fault = "do not match their checksum"
             start, stop = self.span(name, extent)
             yield f"block {key!r}, array {name!r}: bytes {start} to {stop - 1} of the file {fault}"
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)  # A FIFO would block.

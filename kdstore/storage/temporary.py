@@ -6,7 +6,6 @@ every commit can look for leftovers without listing a folder that may be large.
 """
 
 import fcntl
-import io
 import os
 from contextlib import suppress
 from itertools import count
@@ -26,8 +25,7 @@ class TemporaryFile:
                 self.descriptor = disk.create(self.path, 0o600 if replaces else 0o666)
             except FileExistsError:
                 continue
-            # A file object closes when it is dropped, wherever Ctrl-C strikes.
-            self._stream = io.FileIO(self.descriptor, "r+")
+            self._stream = disk.OwnedFile(self.descriptor, "r+")
             if _claim(self.descriptor, self.path):
                 break
             self._stream.close()  # Another writer took it for a leftover just now.
@@ -61,7 +59,7 @@ def clear_leftovers(real_path: str) -> None:
 
 
 def _remove_if_dead(path: str) -> None:
-    with io.FileIO(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)) as leftover:
+    with disk.OwnedFile(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)) as leftover:
         if _claim(leftover.fileno(), path):
             disk.remove(path)
 

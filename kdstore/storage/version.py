@@ -7,9 +7,16 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from kdstore.errors import CorruptIndexError, InputError
-from kdstore.storage.container import FORMAT_VERSION
-from kdstore.storage.manifest import SLOT_HEADER, Manifest, generation_of, is_whole, live_rows
+from kdstore.errors import CorruptIndexError, InputError, KdstoreError
+from kdstore.storage.container import MANIFEST
+from kdstore.storage.manifest import (
+    MAX_GENERATION,
+    SLOT_HEADER,
+    Manifest,
+    generation_of,
+    is_whole,
+    live_rows,
+)
 from kdstore.storage.mapped import MappedFile
 
 _SLOT_READS = 1000
@@ -21,8 +28,6 @@ class Version:
 
     Two versions have the same `file` exactly when their arrays view the same map.
     """
-
-    FORMAT_VERSION = FORMAT_VERSION
 
     def __init__(self, path: str, file: MappedFile, manifest: Manifest, slot: bytes) -> None:
         self.path = path
@@ -123,6 +128,15 @@ def absolute(path: str | os.PathLike[str]) -> str:
     if ".." in text.split(os.sep):  # Tidying `link/..` away would name another folder.
         return text if os.path.isabs(text) else os.path.join(os.getcwd(), text)
     return os.path.abspath(text)
+
+
+def last_generation(path: str) -> int:
+    """The generation of a file that is to be replaced, or 0 if it is not a readable index."""
+    try:
+        generation = generation_of(_newest_slot(path, MappedFile(path, only=MANIFEST)))
+    except KdstoreError:
+        return 0
+    return generation if generation < MAX_GENERATION else 0
 
 
 def _newest_slot(path: str, file: MappedFile) -> bytes:

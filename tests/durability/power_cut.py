@@ -34,8 +34,8 @@ class Recording:
             monkeypatch.setattr(disk, call, self._recorded(call, getattr(disk, call)))
 
     def _recorded(self, call, real):
-        def recorded(*arguments):
-            result = real(*arguments)
+        def recorded(*arguments, **options):
+            result = real(*arguments, **options)
             self._note(call, arguments, result)
             return result
 

@@ -11,7 +11,7 @@ import pytest
 
 import kdstore
 from kdstore import storage
-from kdstore.storage import disk
+from kdstore.storage import container, disk
 from tests.durability.changes import POINTS, START, Change, state
 from tests.durability.power_cut import CALLS
 from tests.storage.blocks import in_child
@@ -24,9 +24,9 @@ def fail_call(patch, number, failure):
     calls, struck = count(), []
 
     def failing(call, real):
-        def replacement(*given):
+        def replacement(*given, **options):
             if next(calls) != number:
-                return real(*given)
+                return real(*given, **options)
             struck.append(call)
             if call == "write":
                 real(given[0], given[1][: len(given[1]) // 2], given[2])
@@ -104,6 +104,35 @@ def test_a_transaction_cannot_commit_after_a_failed_write(monkeypatch, tmp_path)
         assert index.add(POINTS[len(START)]).tolist() == [len(START)]
 
 
+def test_ctrl_c_waits_until_h5py_has_returned(monkeypatch, tmp_path):
+    """h5py would lose it in a callback from libhdf5, or turn it into another error."""
+    real, seeks = container._access_through, []
+
+    def interrupted_access(stream):
+        class Interrupting:
+            def __getattr__(self, name):
+                return getattr(stream, name)
+
+            def seek(self, *place):
+                signal.raise_signal(signal.SIGINT)
+                seeks.append(place)
+                return stream.seek(*place)
+
+        return real(Interrupting())
+
+    change = Change("rebuild", tmp_path)
+    with kdstore.open(change.path, "r+") as index, monkeypatch.context() as patch:
+        patch.setattr(container, "_access_through", interrupted_access)
+        for call in (index.rebuild, lambda: kdstore.open(change.path)):
+            seeks.clear()
+            with pytest.raises(KeyboardInterrupt):
+                call()
+            assert len(seeks) > 1
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert state(change.path) == change.before
+    change.assert_usable()
+
+
 def run_interrupted(change, number):
     """Raise KeyboardInterrupt where Python would: on entry to a function, or after a C call.
 
@@ -130,7 +159,6 @@ def run_interrupted(change, number):
     return None, []
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.parametrize("kind", ["create", "delete", "rebuild"])
 def test_ctrl_c_may_strike_anywhere_in_a_commit(kind, tmp_path):
     change = Change(kind, tmp_path)

@@ -49,7 +49,7 @@ def test_a_power_cut_leaves_the_old_state_or_the_new(change, monkeypatch, tmp_pa
 def replace_call(monkeypatch, call, number, replacement):
     real, calls = getattr(disk, call), count()
     monkeypatch.setattr(
-        disk, call, lambda *given: replacement() if next(calls) == number else real(*given)
+        disk, call, lambda *a, **k: replacement() if next(calls) == number else real(*a, **k)
     )
 
 

@@ -71,6 +71,25 @@ def test_a_forked_child_reads_and_leaves_its_parents_draft_alone(path):
     assert keys(path) == ["first", "large"]
 
 
+def test_a_fork_while_other_threads_open_files_leaves_a_child_that_can_too(path):
+    create(path)
+    opening = True
+
+    def keep_opening():
+        while opening:
+            Version.open(path)
+
+    def open_in_time():
+        signal.alarm(10)
+        amend(Version.open(path), "child")
+
+    with ThreadPoolExecutor(2) as pool:
+        threads = [pool.submit(keep_opening) for _ in range(2)]
+        codes = [in_child(open_in_time) for _ in range(8)]
+        opening = False
+    assert codes == [0] * 8 and [thread.result() for thread in threads] == [None, None]
+
+
 def test_a_change_of_directory_does_not_lose_the_file(path, monkeypatch):
     monkeypatch.chdir(path.parent)
     version = create(path.name)
