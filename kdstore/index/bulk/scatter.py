@@ -15,6 +15,7 @@ from kdstore.index.bulk.spool import SpillFile, Spool
 
 Routes: TypeAlias = NDArray[np.uint8]  # for each row, the pile that it goes to
 MAX_PILES = 256
+_WRITES_PER_CHUNK = 16
 
 
 def scatter(
@@ -44,19 +45,26 @@ def scatter(
         chunk = pile.read(start, stop)
         routes = route(chunk, start)
         order, counts = grouping(routes, len(sizes))
-        return routes, counts, {name: rows.take(order, axis=0) for name, rows in chunk.items()}
+        grouped = {
+            name: rows.astype(files[name].dtype, copy=False).take(order, axis=0)
+            for name, rows in chunk.items()
+        }
+        return routes, [0, *itertools.accumulate(counts)], grouped
 
-    cursors = list(starts)
-    for routes, counts, grouped in budget.sweep(count, pile.row_bytes, group, phase):
+    # With many piles, one chunk's share of each is too small to be worth a write.
+    affordable = budget.working_rows(4 * row_bytes) // budget.chunk_rows(pile.row_bytes)
+    at_once = max(min(len(sizes) // _WRITES_PER_CHUNK, affordable), 1)
+    cursors, groups = list(starts), budget.sweep(count, pile.row_bytes, group, phase)
+    while waiting := list(itertools.islice(groups, at_once)):
         if log is not None:
-            log.append(routes)
-        done = 0
-        for target, size in enumerate(counts):
-            if size:
-                for name, rows in grouped.items():
-                    files[name].write(cursors[target], rows[done : done + size])
-                cursors[target] += size
-                done += size
+            for routes, _, _ in waiting:
+                log.append(routes)
+        for target, cursor in enumerate(cursors):
+            for name, file in files.items():
+                pieces = [rows[name][ends[target] : ends[target + 1]] for _, ends, rows in waiting]
+                file.write(cursor, np.concatenate(pieces) if at_once > 1 else pieces[0])
+            cursors[target] += sum(map(len, pieces))
+        del waiting, pieces
     if any(at != start + size for at, start, size in zip(cursors, starts, sizes, strict=True)):
         raise InputError("the input changed while it was being read")
     return [
