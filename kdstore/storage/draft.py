@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kdstore.errors import CorruptIndexError, IndexExistsError, InputError
 from kdstore.storage import capacity, disk
 from kdstore.storage.container import MANIFEST, ArraySpec, write_structure
+from kdstore.storage.interrupts import uninterrupted
 from kdstore.storage.lock import WriterLock
 from kdstore.storage.manifest import MAX_SLOT_BYTES, Block, Extent, Manifest, is_whole, live_rows
 from kdstore.storage.mapped import MappedFile
@@ -173,7 +174,7 @@ class Draft:
         specs = {MANIFEST: slot, **self.specs}
         capacities = {MANIFEST: 2, **capacity.capacities(self.specs, rows, self._spare)}
 
-        temporary = TemporaryFile(self._real_path)
+        temporary = uninterrupted(TemporaryFile, self._real_path)
         try:
             size = sum(count * specs[name].row_bytes for name, count in rows.items())
             disk.require_room(temporary.descriptor, size)
@@ -309,8 +310,10 @@ class Draft:
         if self._owner == os.getpid():
             self._ended = True
             try:  # Each step may be repeated, so a second call finishes an interrupted one.
-                for file in filter(None, (self._temporary, self._stream)):
-                    file.close()
+                if self._temporary:
+                    self._temporary.close()
+                if self._stream:
+                    self._stream.close()
             finally:
                 if self._lock:
                     self._lock.release()
