@@ -27,7 +27,7 @@ CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
 
 _FEW_CLASSES, _MOST_CLASSES = 20, 1000
 _POINTS_PER_CLASS = 4
-_BATCHES_PER_BUDGET = 8  # the rest is for the folds, and for finding the rows of scattered ids
+_SHARES = 8  # of the memory: one for a batch, one for tighter boxes, two for the folds, and slack
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +88,14 @@ def select_k(
     folder = spill_folder(target.snapshot.version.path, spill_dir)
     budget = Budget(parse_memory(memory), folder, workers)
     random = np.random.default_rng(None if seed is None else count_of(seed, "seed", least=0))
-    holdout = Holdout(target, workers)
+    share = budget.memory // _SHARES
+    holdout = Holdout(target, share, workers)
     if (total := holdout.everyone.count) < 2:
         raise InputError(f"cross-validation needs 2 points with a value in {column!r}, not {total}")
     wanted = total if sample is None else count_of(sample, "sample")
     tried = _checked(ks, total)
     ascending, places = np.unique(tried, return_inverse=True)
-    trial = _Trial(target, task, ascending, weights, budget.memory // _BATCHES_PER_BUDGET)
+    trial = _Trial(target, task, ascending, weights, share)
     sampler = Sampler(wanted, total, random.spawn(1)[0])
 
     if isinstance(folds, str) and folds == "loo":

@@ -107,16 +107,27 @@ def _labelled(where: Filter, columns: tuple[str, ...]) -> Filter:
     return known[columns]
 
 
+class _NeverTightened(Member):
+    """Keeps the search from copying its boxes, which it does to prune better among hidden rows."""
+
+    @property
+    def is_loose(self) -> bool:
+        return False
+
+
 class Holdout:
     """Makes the voters of each fold from the stored trees, by hiding rows as a deletion does."""
 
-    def __init__(self, target: Target, workers: int | None) -> None:
+    def __init__(self, target: Target, memory: int, workers: int | None) -> None:
         self._snapshot, self._workers = target.snapshot, workers
+        whole = whole_forest(self._snapshot)
+        boxes_fit = sum(view.boxes.nbytes for view in whole.views) <= memory
+        self._member = Member.of if boxes_fit else _NeverTightened.of
         self._hidden = {
             each: np.zeros(each.tree.leaves, np.uint32) if each.hidden is None else each.hidden
             for each in self._snapshot.segments
         }
-        self.everyone = Voters(whole_forest(self._snapshot), workers)
+        self.everyone = Voters(whole, workers)
         if target.has_gaps:
             batches = self._snapshot.id_batches(IDS_AT_ONCE)
             self._hidden = self._hiding(ids[target.lacking(ids)] for ids in batches)
@@ -124,7 +135,7 @@ class Holdout:
 
     def without(self, batches: Iterable[Ints]) -> Voters:
         members = [
-            Member.of(segment.tree, hidden, segment.count - int(np.bitwise_count(hidden).sum()))
+            self._member(segment.tree, hidden, segment.count - int(np.bitwise_count(hidden).sum()))
             for segment, hidden in self._hiding(batches).items()
         ]
         return Voters(Forest.of(self._snapshot, members), self._workers)

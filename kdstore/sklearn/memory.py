@@ -86,11 +86,8 @@ class InMemory:
             points, ids, space.embed(points), space.weights, worker_count(workers)
         )
         members = [*kept, Member.of(tree, None, len(ids))]
-        self._forest, self._members, self._count = (
-            Forest(self._schema, members, count),
-            members,
-            count,
-        )
+        self._forest = Forest(self._schema, members, count)
+        self._members, self._count = members, count
 
     def current(self, workers: int | None) -> Training:
         voters = Voters(self._forest, workers)
