@@ -31,8 +31,9 @@ class Parquet(Source):
             require_distinct(schema.names, self.label)
             if not table.metadata.num_rows:
                 yield {field.name: _from_arrow(pa.nulls(0, field.type)) for field in schema}
-            for batch in table.iter_batches(size // len(schema) + 1):
-                yield {name: _from_arrow(batch[name]) for name in schema.names}
+            names = self.wanted(schema.names)
+            for batch in table.iter_batches(size // len(names) + 1, columns=names):
+                yield {name: _from_arrow(batch[name]) for name in names}
 
 
 class Npy(Source):
@@ -68,6 +69,7 @@ class Las(Source):
             names = [*"xyz", *list(file.header.point_format.dimension_names)[3:]]
             count, rows = 0, size // len(names) + 1
             rows = rows // _LAZ_ROWS * _LAZ_ROWS or rows
+            names = self.wanted(names)
             # No points give the types without decompressing anything.
             none = laspy.ScaleAwarePointRecord.zeros(0, header=file.header)
             for points in chain([none], file.chunk_iterator(rows)):

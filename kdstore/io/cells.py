@@ -15,6 +15,9 @@ TEXT = np.dtype(object)
 NUMBER_LIKE = r"^[-+−(]?[$€£]?[.,]?\d[\d.,'’ \xa0]*([eE][-+]?\d+)?([-)%°]| \S{1,4})?$"  # noqa: RUF001
 """A number in any spelling, ours or not: 1,234.5, (12), 48.8° or 3 kg."""
 
+AMBIGUOUS = r"[-+]?[1-9]\d{0,2}([.,])\d{3}"
+"""1,234 or 1.234: the mark could come before decimals or after thousands."""
+
 THOUSANDS = {",": ",", ".": r"\.", "'": "['’]", " ": "[ \xa0\u202f]"}  # noqa: RUF001
 """Each mark between thousands, and the pattern of the ways to type it."""
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kdstore.errors import InputError
-from kdstore.io.cells import is_number_like
+from kdstore.io.cells import AMBIGUOUS, is_number_like
 from kdstore.io.source import Options, positional_names, require_distinct
 
 HEAD_ROWS = 200
@@ -67,13 +67,13 @@ def find_layout(head: Sequence[Row], label: str, options: Options) -> Layout:
 
 
 def find_decimal(rows: Sequence[Row]) -> str:
-    """The decimal mark of most numbers. 1,234 and 1.234 could be thousands, so they have no say."""
+    """The decimal mark of most numbers."""
     marks = Counter(
         match[1]
         for row in rows
         for cell in row.cells
         if (match := re.fullmatch(r"[-+]?\d+([.,])\d+(?:[eE][-+]?\d+)?", cell))
-        and not re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell)
+        and not re.fullmatch(AMBIGUOUS, cell)
     )
     return "," if marks[","] > marks["."] else "."
 

@@ -16,7 +16,15 @@ import pyarrow as pa
 from kdstore.errors import InputError, KdstoreError
 from kdstore.index.bulk import parse_memory
 from kdstore.io.arrays import Table, to_arrow, to_numpy
-from kdstore.io.cells import TEXT, THOUSANDS, Profile, first_stray, is_number_like, parse_numbers
+from kdstore.io.cells import (
+    AMBIGUOUS,
+    TEXT,
+    THOUSANDS,
+    Profile,
+    first_stray,
+    is_number_like,
+    parse_numbers,
+)
 from kdstore.io.formats import open_sources
 from kdstore.io.source import Batch, Options, Source, listing, positional_names
 from kdstore.io.totals import Totals
@@ -133,7 +141,9 @@ class Reader(Iterator[Table]):
         if any(dtype == TEXT and self.profiles[name].parsed for name, dtype in wanted.items()):
             kept = None
         empty = True
-        for piece in self._pieces() if kept is None else (kept.popleft() for _ in range(len(kept))):
+        for piece in (
+            self._pieces(wanted) if kept is None else (kept.popleft() for _ in range(len(kept)))
+        ):
             if piece.rows:
                 empty = False
                 table = {name: _convert(piece, name, dtype) for name, dtype in wanted.items()}
@@ -165,8 +175,13 @@ class Reader(Iterator[Table]):
             return profile.dtype
         return np.dtype(np.int64 if profile.only_digits and not profile.parsed else np.float64)
 
-    def _pieces(self) -> Iterator[_Piece]:
+    def _pieces(self, wanted: Collection[str]) -> Iterator[_Piece]:
+        def is_wanted(name: str) -> bool:
+            # A LAS field with several values is known by other names: name_1, name_2...
+            return (known := self.match(name)) is None or known in wanted
+
         for source in self.sources:
+            source.is_wanted = is_wanted
             yield from self._pieces_of(source, self._batch_values)
 
     def _pieces_of(self, source: Source, size: int) -> Iterator[_Piece]:
@@ -233,7 +248,9 @@ def _convert(piece: _Piece, name: str, dtype: np.dtype[Any]) -> Any:
         row = first_stray(column, notation)
         cell = column[row].as_py()
         advice = f"Mend it, or give --text {name} if the column is text"
-        if is_number_like(cell):
+        if ambiguous := re.fullmatch(AMBIGUOUS, cell):
+            advice = f"Give --decimal {ambiguous[1]} or --thousands {ambiguous[1]}"
+        elif is_number_like(cell):
             advice = f"Write plain digits, or give --decimal, --thousands or --text {name}"
         piece.refuse(row, f"{cell[:60]!r} in column {name!r} is not a number. {advice}")
     return numbers.astype(dtype, copy=False) if np.can_cast(numbers.dtype, dtype) else numbers

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -43,10 +43,15 @@ class Source(ABC):
         self.options = options
         self.notation = Notation(options.decimal or ".", options.thousands)
         self.notes: list[str] = []
+        self.is_wanted: Callable[[str], bool] = lambda name: True
+        """Whether a column is needed. A format may leave out the others, where that saves work."""
 
     @abstractmethod
     def batches(self, size: int) -> Iterator[Batch]:
         """Yield every row, in batches of about `size` values."""
+
+    def wanted(self, names: list[str]) -> list[str]:
+        return list(filter(self.is_wanted, names)) or names
 
     def declares_text(self, name: str) -> bool:
         """Whether the file itself says that a column's cells are text, even if they are digits."""

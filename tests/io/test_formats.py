@@ -26,9 +26,11 @@ def test_parquet(tmp_path, load):
         "price": [decimal.Decimal("0.10"), None],
         "day": [datetime.date(2020, 1, 2), None],
         "tags": [[1, 2], None],
+        "Sepal.Length": [1, 2],
     }
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
-    assert read(tmp_path / "a.parquet").types["x"] == np.float32
+    (table,) = read(tmp_path / "a.parquet").tables(["zip", "x"])
+    assert (table["zip"].tolist(), table["x"].dtype) == (["12", "34"], np.float32)
     assert load(tmp_path / "a.parquet") == {
         "x": [1.5, 2.5],
         "n": [2**53 + 1, None],
@@ -37,6 +39,7 @@ def test_parquet(tmp_path, load):
         "price": [0.1, None],
         "day": ["2020-01-02", None],
         "tags": ["[1, 2]", None],
+        "Sepal.Length": [1, 2],
     }
 
 

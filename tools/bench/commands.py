@@ -58,9 +58,12 @@ def race_builds(bench: Bench, name: str, paths: list[str], reading: str) -> None
 
     index_path = bench.folder / "a.h5"
     ours = tool(bench, "build", str(index_path), *paths, "--overwrite")
-    bench.race(name, ours, {"read, SciPy, pickle": script(bench, reading + PICKLE_TREE)}, agree)
+    peers = {"read, SciPy, pickle": script(bench, reading + PICKLE_TREE)}
+    bench.race(name, ours, peers, agree)
     if "LAZ" in name:
         bench.race(f"{name}, against reading", ours, {"laspy alone": script(bench, reading)})
+        bare = tool(bench, "build", str(index_path), *paths, "--overwrite", "--store", "")
+        bench.race(f"{name}, no stored columns", bare, peers, agree)
 
 
 def race_queries(bench: Bench, count: int) -> None:
