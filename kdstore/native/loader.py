@@ -31,7 +31,6 @@ os.register_at_fork(
     after_in_parent=_loading.release,
     after_in_child=_loading._at_fork_reinit,  # type: ignore[attr-defined]
 )
-_in_use: list[object] = []
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -55,7 +54,8 @@ def load(function: Callable[..., int], kinds: tuple[Kind, ...]) -> Callable[...,
         definition = _MethodDefinition(function.__name__.encode(), address, _METH_FASTCALL, None)
         # Machine code is never unloaded, not even at exit, when a thread may still be in it.
         engine.detach()
-        _in_use.append(definition)
+        # Nor is the definition freed: the function reads it when it is collected at exit.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
     new_builtin: Any = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
     builtin: Callable[..., int] = new_builtin(ctypes.addressof(definition), None, None)

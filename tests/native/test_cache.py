@@ -40,14 +40,15 @@ def test_a_kernel_is_compiled_once_with_a_notice_and_again_when_edited(
     assert (tmp_path / "log").read_text() == ""
 
 
-def test_a_later_process_builds_and_searches_without_numba(run_python):
+def test_a_later_process_builds_and_searches_without_numba_and_exits_cleanly(run_python):
     script = """
         import sys, kdstore
         index = kdstore.build("index.h5", [[0, 0], [3, 4]], overwrite=True)
         print(index.query([3, 3], 2).ids, "numba" in sys.modules)
     """
     run_python(script)
-    assert run_python(script) == "[1 0] False"
+    # With freed memory overwritten, a kernel that outlives its definition crashes the exit.
+    assert run_python(script, PYTHONMALLOC="malloc", MALLOC_PERTURB_="255") == "[1 0] False"
 
 
 @pytest.mark.parametrize(
