@@ -78,6 +78,22 @@ def test_eps_bounds_every_rank(indexed, rng, k):
     assert (distances > exact * (1 + 1e-9)).any(), "eps pruned nothing"
 
 
+@pytest.mark.parametrize("k", [2, 16, 17, 64])
+@pytest.mark.parametrize("id_step", [1, 2**33, 2**50])
+def test_a_large_batch_of_whole_numbers(indexed, rng, k, id_step):
+    """Such a batch packs each key and id into one float, for as long as they fit."""
+    points, queries = rng.integers(0, 9, (1000, 3)), rng.integers(-2, 11, (300, 3))
+    ids = rng.permutation(1000) * id_step
+    index = indexed(points, ids=ids)
+    oracle.assert_nearest(index.query(queries, k), points, queries, k, ids)
+    oracle.assert_nearest(
+        index.query(queries, k, max_distance=2), points, queries, k, ids, max_distance=2
+    )
+    for misfit in (0.5, 2**21):
+        mixed = np.vstack([queries[:200], [misfit, 0, 0], queries[200:]])
+        oracle.assert_nearest(index.query(mixed, k), points, mixed, k, ids)
+
+
 def test_duplicates_come_in_order_of_id_and_are_not_all_read(indexed):
     index = indexed(np.repeat([[7.0, 7.0], [8.0, 8.0]], 300_000, axis=0))
     for k in KS:

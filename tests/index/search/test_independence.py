@@ -54,6 +54,20 @@ def test_history_changes_nothing(indexed, rng, grid):
     oracle.assert_same((ours.offsets, ours.ids), (theirs.offsets, theirs.ids))
 
 
+def test_a_large_batch_after_many_deletes(indexed, rng, grid):
+    """Such a batch draws new boxes around the points that are left."""
+    points, queries = grid
+    gone = (points[:, 0] < 3) | (rng.random(len(points)) < 0.5)
+    index, fresh = indexed(points), indexed(points[~gone], ids=np.flatnonzero(~gone))
+    hiding = index.filter(ids=np.flatnonzero(~gone))
+    oracle.assert_same(index.query(queries, 10, where=hiding), fresh.query(queries, 10))
+    index.delete(np.flatnonzero(points[:, 0] < 1))
+    assert index.info()["deleted"] > 2000
+    fresh = indexed(index.points(index.ids()), ids=index.ids())
+    oracle.assert_same(index.query(queries, 10), fresh.query(queries, 10))
+    assert (index.count_radius(queries, 2) == fresh.count_radius(queries, 2)).all()
+
+
 def test_threads_share_an_index_and_a_filter(indexed, grid):
     points, queries = grid
     index = indexed(points)
