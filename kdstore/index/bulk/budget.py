@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from numbers import Real
 from typing import TypeAlias, TypeVar
@@ -53,6 +55,17 @@ class Budget:
         self.progress = progress
         self.held = 0
         """The bytes of rows that wait in memory."""
+        self.files: weakref.WeakSet[disk.OwnedFile] = weakref.WeakSet()
+
+    @contextmanager
+    def freeing_on_error(self) -> Iterator[None]:
+        """Close the spill files of a failed job, which its traceback would keep on the disk."""
+        try:
+            yield
+        except BaseException:
+            for file in list(self.files):
+                file.close()
+            raise
 
     def report(self, phase: str | None, share: float | None) -> None:
         """Tell the caller how far a phase has come. Work without a phase is part of another."""
@@ -75,7 +88,7 @@ class Budget:
 
     def sweep(
         self, count: int, row_bytes: int, work: Callable[[int, int], T], phase: str | None = None
-    ) -> Iterator[T]:
+    ) -> Generator[T, None, None]:
         """The results, in order, of `work(start, stop)` on each chunk of rows, run on threads."""
         step = self.chunk_rows(row_bytes)
         starts = range(0, count, step)

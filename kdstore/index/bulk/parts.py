@@ -49,8 +49,9 @@ def write_tree(pile: Pile, append: Append, space: "Space", split: str, budget: B
         count, append_tree, split=split, weights=space.weights, workers=budget.workers
     )
     own = Pile(budget, {name: pile.fields[name] for name in ("points", "ids")})
-    _PartWriter(tree, space, split, budget, count).write(own, 0, None, append_rows)
-    tree.finish()
+    with budget.freeing_on_error():
+        _PartWriter(tree, space, split, budget, count).write(own, 0, None, append_rows)
+        tree.finish()
 
 
 class _PartWriter:

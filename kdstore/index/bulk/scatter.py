@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,17 +55,22 @@ def scatter(
     # With many piles, one chunk's share of each is too small to be worth a write.
     affordable = budget.working_rows(4 * row_bytes) // budget.chunk_rows(pile.row_bytes)
     at_once = max(min(len(sizes) // _WRITES_PER_CHUNK, affordable), 1)
-    cursors, groups = list(starts), budget.sweep(count, pile.row_bytes, group, phase)
-    while waiting := list(itertools.islice(groups, at_once)):
+    cursors = list(starts)
+
+    def write(waiting: list[tuple[Routes, list[int], Chunk]]) -> None:
         if log is not None:
             for routes, _, _ in waiting:
                 log.append(routes)
         for target, cursor in enumerate(cursors):
+            shares = [(rows, slice(*ends[target : target + 2])) for _, ends, rows in waiting]
+            cursors[target] += sum(share.stop - share.start for _, share in shares)
             for name, file in files.items():
-                pieces = [rows[name][ends[target] : ends[target + 1]] for _, ends, rows in waiting]
-                file.write(cursor, np.concatenate(pieces) if at_once > 1 else pieces[0])
-            cursors[target] += sum(map(len, pieces))
-        del waiting, pieces
+                file.write(cursor, np.concatenate([rows[name][share] for rows, share in shares]))
+
+    with closing(budget.sweep(count, pile.row_bytes, group, phase)) as groups:
+        while waiting := list(itertools.islice(groups, at_once)):
+            write(waiting)
+            del waiting
     if any(at != start + size for at, start, size in zip(cursors, starts, sizes, strict=True)):
         raise InputError("the input changed while it was being read")
     return [

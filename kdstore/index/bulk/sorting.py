@@ -17,7 +17,8 @@ def sort_by_id(pile: Pile, budget: Budget) -> Pile:
     if _ascends(pile):
         return pile
     ordered = Pile(budget)
-    _sort_into(ordered, pile, len(pile))
+    with budget.freeing_on_error():
+        _sort_into(ordered, pile, len(pile))
     return ordered
 
 

@@ -4,7 +4,6 @@ import errno
 import math
 import mmap
 import os
-import weakref
 from contextlib import suppress
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kdstore.index.bulk.budget import Budget
+from kdstore.storage.disk import OwnedFile
 
 _CALL_BYTES = 64 << 20  # per system call, so that Ctrl-C is noticed
 _SPARE_DESCRIPTORS = 64
@@ -27,12 +27,13 @@ class SpillFile:
         self.dtype, self.row_shape = np.dtype(dtype), row_shape
         self._row_bytes = self.dtype.itemsize * math.prod(row_shape)
         try:
-            file = tempfile.TemporaryFile(dir=budget.folder, buffering=0)  # noqa: SIM115
+            with tempfile.TemporaryFile(dir=budget.folder, buffering=0) as file:
+                self._file = OwnedFile(os.dup(file.fileno()), "r+")
         except OSError as error:
             raise budget.spill_error(error) from error
-        self._file = file
-        self.close = weakref.finalize(self, file.close)
-        _keep_descriptors_spare(file.fileno())
+        self.close = self._file.close
+        budget.files.add(self._file)
+        _keep_descriptors_spare(self._file.fileno())
 
     def write(self, start: int, rows: NDArray[Any]) -> None:
         rest = _bytes_of(np.ascontiguousarray(rows, self.dtype))
@@ -64,7 +65,8 @@ class SpillFile:
         return np.frombuffer(pages, self.dtype).reshape(count, *self.row_shape)
 
     def truncate(self, rows: int) -> None:
-        self._file.truncate(rows * self._row_bytes)
+        if not self._file.closed:
+            self._file.truncate(rows * self._row_bytes)
 
 
 class Spool:
@@ -95,9 +97,6 @@ class Spool:
 
     def __len__(self) -> int:
         return self._count
-
-    def __del__(self) -> None:
-        self._budget.held -= self._held
 
     @property
     def _held(self) -> int:
@@ -175,6 +174,7 @@ class Spool:
         self._rows, self._count = home, 0
         for rows in self._budget.sweep(len(old), self.row_bytes, old.read):
             self._store(rows)
+        self._budget.held -= old._held
 
     def _store(self, rows: NDArray[Any]) -> None:
         if isinstance(self._rows, SpillFile):

@@ -143,13 +143,11 @@ class Transaction:
                 self._reading = False
             if not staging.count:
                 return np.empty(0, np.int64)
-            added = arrived.fields["ids"].result()
-            arrived.close()
             staging.sort()
             with self._writing():
                 self._next_id, self._changed = max(self._next_id, staging.largest_id + 1), True
                 self._revision.add(staging)
-                return added
+                return arrived.fields["ids"].result()
 
     def _refuse_live(self, ids: Ints) -> None:
         if ids.min() >= self._next_id:
