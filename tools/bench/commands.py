@@ -62,8 +62,6 @@ def race_builds(bench: Bench, name: str, paths: list[str], reading: str) -> None
     bench.race(name, ours, peers, agree)
     if "LAZ" in name:
         bench.race(f"{name}, against reading", ours, {"laspy alone": script(bench, reading)})
-        bare = tool(bench, "build", str(index_path), *paths, "--overwrite", "--store", "")
-        bench.race(f"{name}, no stored columns", bare, peers, agree)
 
 
 def race_queries(bench: Bench, count: int) -> None:
