@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from pathlib import Path
 
 import dask
@@ -153,6 +152,7 @@ WITH_NAN = np.where(np.arange(2000)[:, None] == 1500, np.nan, GOOD)
         (chunked(GOOD), {"shards": 5000}, "at most 4096"),
         (chunked(GOOD[:2]), {"metric": "mahalanobis"}, "singular"),
         (dd.from_pandas(pd.DataFrame({"a": ["x"]}), 1), {}, "must be numbers"),
+        (chunked(np.array([[0], [2**60 + 1]]), 1), {}, "row 1 .*does not fit"),
         (GOOD, {}, "Dask array"),
     ],
 )
@@ -208,13 +208,12 @@ class KillOnce(WorkerPlugin):
 
         sync = disk.sync
 
-        def dying(descriptor):
+        def dying(*arguments, **options):
             try:
                 self.marker.touch(exist_ok=False)
             except FileExistsError:
-                return sync(descriptor)
-            os.kill(os.getpid(), signal.SIGKILL)
-            return time.sleep(60)
+                return sync(*arguments, **options)
+            return os.kill(os.getpid(), signal.SIGKILL)
 
         disk.sync = dying
 

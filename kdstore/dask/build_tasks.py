@@ -15,6 +15,7 @@ from kdstore.index.bulk import Budget
 from kdstore.index.bulk.sorting import refuse_repeats
 from kdstore.index.inputs.intake import Intake
 from kdstore.index.inputs.sources import Column
+from kdstore.index.values import cast_exactly
 from kdstore.index.writing.building import write_index
 from kdstore.metrics import Mahalanobis, Metric, Space
 from kdstore.tree.layout import Array
@@ -55,10 +56,13 @@ class _Whitened(Mahalanobis):
 def survey(plan: Plan, block: Any, number: int, first: float, size: int) -> tuple[Any, ...]:
     """Check a block. Returns its length, some of its row numbers, and their points."""
     points = as_floats(block, plan.names)
-    if math.isnan(first):
-        plan.space.check(points, what=f"partition {number}, row")
-    else:
-        plan.space.check(points, int(first))
+    row, what = (0, f"partition {number}, row") if math.isnan(first) else (int(first), "row")
+    plan.space.check(points, row, what)
+    if plan.names is None:
+        cast_exactly(np.asarray(block), points.dtype, "points", row)
+    for name in plan.names or ():
+        values = block.rename(columns=str)[name].to_numpy()
+        cast_exactly(values, points.dtype, f"column {name!r} in partition {number}", 0)
     random = np.random.default_rng(number)
     rows = np.sort(random.choice(len(points), min(size, len(points)), replace=False))
     return len(points), rows, points[rows]

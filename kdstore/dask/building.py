@@ -9,13 +9,13 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
-from dask.delayed import delayed
 
 from kdstore.dask import build_tasks
 from kdstore.dask.blocks import beside, blocks_of, coordinates, with_known_rows
 from kdstore.dask.build_tasks import Plan
 from kdstore.dask.catalogue import Catalogue
 from kdstore.dask.folder import keep_only, staging_folder
+from kdstore.dask.graph import Graph
 from kdstore.dask.regions import MAX_SHARDS, Regions, as_searched
 from kdstore.dask.shards import ShardSet
 from kdstore.errors import InputError
@@ -112,11 +112,14 @@ def _survey(
 ) -> tuple[tuple[int, ...], Array, Array]:
     """Check and count the rows of each block. Returns the counts, a sample, and its row numbers."""
     wanted = max(_SAMPLE_VALUES // max(plan.dims, 16), _SAMPLES_PER_SHARD * (shards or 16))
-    shared, each = delayed(plan, traverse=False), max(2 * wanted // len(blocks), 64)
+    graph, each = Graph(), max(2 * wanted // len(blocks), 64)
     firsts = np.cumsum([0, *known_sizes]).tolist()  # NaN after a block of unknown size
-    survey = delayed(build_tasks.survey)
-    tasks = [survey(shared, block, at, firsts[at], each) for at, block in enumerate(blocks)]
-    sizes, rows, samples = zip(*dask.compute(*tasks), strict=True)
+    shared = graph.share(plan)
+    tasks = [
+        graph.call(build_tasks.survey, shared, block, number, firsts[number], each)
+        for number, block in enumerate(blocks)
+    ]
+    sizes, rows, samples = zip(*dask.compute(graph.finish(tasks))[0], strict=True)
     total, first = max(sum(sizes), 1), 0
     chosen, positions = [], []
     for size, its_rows, its_sample in zip(sizes, rows, samples, strict=True):
@@ -136,12 +139,14 @@ def _write_shards(
     id_blocks = [None] * len(blocks)
     if ids is not None and plan.id_name is None:
         id_blocks = blocks_of(beside(ids, sizes, "ids"))
-    shared = delayed(plan, traverse=False), delayed(regions, traverse=False)
-    deal = delayed(build_tasks.deal, nout=count)
-    dealt = [deal(*shared, *each) for each in zip(blocks, id_blocks, firsts, sizes, strict=True)]
-    write = delayed(build_tasks.write_shard)
+    graph = Graph()
+    shared = graph.share(plan), graph.share(regions)
+    dealt = [
+        graph.items(graph.call(build_tasks.deal, *shared, *each), count)
+        for each in zip(blocks, id_blocks, firsts, sizes, strict=True)
+    ]
     written = [
-        write(shared[0], staging, shard, *pieces)
+        graph.call(build_tasks.write_shard, shared[0], staging, shard, *pieces)
         for shard, pieces in enumerate(zip(*dealt, strict=True))
     ]
-    return list(dask.compute(*written))
+    return list(dask.compute(graph.finish(written))[0])

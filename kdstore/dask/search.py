@@ -11,6 +11,7 @@ import numpy as np
 
 from kdstore.dask.catalogue import Catalogue
 from kdstore.dask.regions import as_searched, rows_by_group, rows_in_reach
+from kdstore.index.search.results import check_size
 from kdstore.tree.layout import Array
 
 Arrays: TypeAlias = tuple[Array, ...]
@@ -30,6 +31,7 @@ class Searcher:
 
     def nearest(self, rows: Array, queries: Array, k: int, max_distance: float) -> Arrays:
         """Distances, ids, and the number of shards that were asked."""
+        check_size(len(rows) * k, "ask for fewer, or use smaller blocks")
         distances, ids = np.empty((len(rows), k)), np.empty((len(rows), k), np.int64)
         homes, asked = self.homes(rows, queries), np.ones(len(rows), np.int64)
 

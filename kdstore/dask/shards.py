@@ -15,11 +15,13 @@ from typing import Any
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from dask.delayed import delayed
 
 from kdstore.dask import query_tasks
 from kdstore.dask.blocks import beside, blocks_of, coordinates, with_known_rows
 from kdstore.dask.catalogue import Catalogue
+from kdstore.dask.graph import Graph
 from kdstore.dask.query_tasks import DENSE, Question
 from kdstore.dask.search import Searcher, joined
 from kdstore.errors import InputError
@@ -86,25 +88,32 @@ class ShardSet:
         sizes = queries.chunks[0]
         firsts = itertools.accumulate(sizes[:-1], initial=0)
         blocks = zip(blocks_of(queries), firsts, *(_radii(r, sizes) for r in rs), strict=True)
-        shared = delayed(self._catalogue, traverse=False), question
+        graph = Graph()
+        shared = graph.share(self._catalogue), question
         districts = math.ceil(len(self) * (8 * self.dims + 12) / _DISTRICT_BYTES)
         districts = min(districts, len(self.paths), _MOST_DISTRICTS)
         if districts <= DENSE:
-            answers = [delayed(query_tasks.answer_block)(*shared, *block) for block in blocks]
-            return list(zip(sizes, answers, strict=True))
-        route = delayed(query_tasks.route, nout=1 + districts)
-        routed = [list(route(*shared, districts, *block)) for block in blocks]
+            answers = [graph.call(query_tasks.answer_block, *shared, *block) for block in blocks]
+            return list(zip(sizes, graph.finish(answers), strict=True))
+        routed = [
+            graph.items(graph.call(query_tasks.route, *shared, districts, *block), 1 + districts)
+            for block in blocks
+        ]
         answers = []
         for wave in _waves(sizes, _TASK_BYTES * districts // DENSE // (8 * self.dims + 16 * found)):
             own, *requests = zip(*routed[wave], strict=True)
-            answer = delayed(query_tasks.answer, nout=len(own))
-            by_district = [answer(*shared, *each) for each in requests]
-            answers += [delayed(joined)(*each) for each in zip(own, *by_district, strict=True)]
-        return list(zip(sizes, answers, strict=True))
+            by_district = [
+                graph.items(graph.call(query_tasks.answer, *shared, *each), len(own))
+                for each in requests
+            ]
+            answers += [graph.call(joined, *each) for each in zip(own, *by_district, strict=True)]
+        return list(zip(sizes, graph.finish(answers), strict=True))
 
     def _as_array(self, x: Any) -> Any:
         if isinstance(x, np.ndarray | list):
             x = da.from_array(np.atleast_2d(x), chunks=(_BLOCK_ROWS, -1))
+        elif isinstance(x, pd.DataFrame):
+            x = dd.from_pandas(x, chunksize=_BLOCK_ROWS, sort=False)
         queries = coordinates(x, self._catalogue.names, "queries")
         if (width := queries.shape[1]) != self.dims:
             raise InputError(
