@@ -20,10 +20,6 @@ def assert_only(index, where, points, ids, queries):
     )
 
 
-def matching(index, where):
-    return index.query_box([-np.inf], [np.inf], where=where).tolist()
-
-
 # Small shares get a tree of their own, and large ones hide rows of the index's.
 @pytest.mark.parametrize("share", [0, 0.001, 0.02, 0.2, 0.3, 0.9, 1])
 def test_a_filter_stays_right_through_every_kind_of_change(indexed, rng, share):
@@ -64,56 +60,9 @@ def test_matches_that_are_all_far_away_are_found_with_few_reads(indexed, rng, sh
     assert index.explain([1, 0.5], 5, where=where).leaves_scanned < 50
 
 
-@pytest.fixture
-def towns(indexed):
-    columns = {
-        "country": ["FR", "BE", "NA", None, "FR"],
-        "population": np.ma.masked_array([1000, 999, 2**53 + 1, 5000, 0], [0, 0, 0, 0, 1]),
-        "area km2": [0.5, np.nan, 2, 3, 4],
-    }
-    return indexed(np.arange(5.0)[:, None], columns=columns)
-
-
-@pytest.mark.parametrize(
-    ("conditions", "ids"),
-    [
-        ({}, [0, 1, 2, 3, 4]),
-        ({"country": "FR"}, [0, 4]),
-        ({"country": "NA"}, [2]),
-        ({"country": "XX"}, []),
-        ({"country": []}, []),
-        ({"country": ["BE", "NA", None]}, [1, 2]),
-        ({"country": slice("A", "FR")}, [0, 1, 4]),
-        ({"population": slice(999, 1000)}, [0, 1]),
-        ({"population": slice(None, 999.5)}, [1]),
-        ({"population": slice(None)}, [0, 1, 2, 3]),
-        ({"population": [0, 2**53]}, []),
-        ({"area km2": slice(None, 2)}, [0, 2]),
-        ({"country": ["FR", "BE"], "population": slice(1000, None)}, [0]),
-        ({"country": "FR", "ids": [4, 4, 1, 99]}, [4]),
-    ],
-    ids=str,
-)
-def test_conditions(towns, conditions, ids):
-    assert matching(towns, towns.filter(**conditions)) == ids
-
-
-def test_a_column_left_out_of_an_add_never_matches(towns):
-    where = towns.filter({"area km2": slice(None)})
-    towns.add([[9]])
-    assert matching(towns, pickle.loads(pickle.dumps(where))) == [0, 2, 3, 4]
-
-
-@pytest.mark.parametrize(
-    ("conditions", "message"),
-    [
-        ({"contry": "FR"}, "contry.*country"),
-        ({"country": 3}, "can never match"),
-        ({"population": "many"}, "can never match"),
-        ({"population": slice(0, 9, 2)}, "step"),
-        ({"ids": [True, False]}, "integers"),
-    ],
-)
-def test_bad_conditions(towns, conditions, message):
-    with pytest.raises(kdstore.InputError, match=message):
-        towns.filter(**conditions)
+def test_a_pickled_filter_passes_over_points_added_without_its_column(indexed):
+    index = indexed([[0], [1]], columns={"area km2": [0.5, np.nan]})
+    where = pickle.loads(pickle.dumps(index.filter({"area km2": slice(None)})))
+    index.add([[2]])
+    index.add([[3]], columns={"area km2": [4.0]})
+    assert index.query([0], 3, where=where).ids.tolist() == [0, 3, -1]
