@@ -22,7 +22,6 @@ MANIFEST = "manifest"
 PAGE = 4096
 
 _FORMAT_ATTRIBUTE = b"kdstore_format"
-_HEADER_BYTES_PER_ARRAY = 400
 
 
 class ArraySpec(NamedTuple):
@@ -55,8 +54,13 @@ def write_structure(
     image = _SparseImage()
     regions = uninterrupted(_lay_out, image, specs, capacities)
     disk.truncate(descriptor, image.size)
+    # libhdf5 keeps its records before the arrays and in the gaps between them.
+    starts = {region.offset for region in regions.values()}
+    head = image.read_at(0, min(starts))
+    disk.write(descriptor, head, 0)
     for offset, data in image.writes:
-        disk.write(descriptor, data, offset)
+        if offset >= len(head) and offset not in starts:
+            disk.write(descriptor, data, offset)
     return regions
 
 
@@ -66,23 +70,27 @@ def _lay_out(
     access = _access_through(image)
     access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_V18)  # The oldest checksummed headers.
     access.set_alignment(PAGE, PAGE)
-    access.set_meta_block_size(PAGE * (1 + len(specs) * _HEADER_BYTES_PER_ARRAY // PAGE))
     creation = h5p.create(h5p.FILE_CREATE)
     creation.set_obj_track_times(False)
     layout = h5p.create(h5p.DATASET_CREATE)
-    layout.set_alloc_time(h5d.ALLOC_TIME_EARLY)
     layout.set_fill_time(h5d.FILL_TIME_NEVER)
     layout.set_obj_track_times(False)
 
-    regions = {}
+    regions, scalar = {}, h5s.create(h5s.SCALAR)
     file = h5f.create(repr(image).encode(), h5f.ACC_TRUNC, fcpl=creation, fapl=access)
     try:
-        attribute = h5a.create(file, _FORMAT_ATTRIBUTE, h5t.STD_I64LE, h5s.create(h5s.SCALAR))
+        attribute = h5a.create(file, _FORMAT_ATTRIBUTE, h5t.STD_I64LE, scalar)
         attribute.write(np.array(FORMAT_VERSION))
         attribute.close()
+        created = []
         for name, spec in specs.items():
             space = h5s.create_simple((capacities[name], *spec.row_shape))
-            dataset = h5d.create(file, name.encode(), _hdf5_type(spec.dtype), space, dcpl=layout)
+            kind = _hdf5_type(spec.dtype)
+            created.append((h5d.create(file, name.encode(), kind, space, dcpl=layout), space, kind))
+        # An array gets its place at its first write. So all the headers lie together before them.
+        for (name, spec), (dataset, space, kind) in zip(specs.items(), created, strict=True):
+            space.select_hyperslab((0,) * (rank := 1 + len(spec.row_shape)), (1,) * rank)
+            dataset.write(scalar, space, np.zeros((), spec.dtype), kind)
             regions[name] = Region(spec, capacities[name], dataset.get_offset(), spec.row_bytes)
             dataset.close()
     finally:
@@ -190,13 +198,16 @@ class _SparseImage:
 
     def read(self, count: int) -> bytes:
         """libhdf5 reads headers back once thousands of arrays overflow its cache."""
+        self._position += count
+        return self.read_at(self._position - count, count)
+
+    def read_at(self, position: int, count: int) -> bytes:
         result = bytearray(count)
         for offset, data in self.writes:
-            shift = offset - self._position
+            shift = offset - position
             if -len(data) < shift < count:
                 start, stop = max(shift, 0), min(shift + len(data), count)
                 result[start:stop] = data[start - shift : stop - shift]
-        self._position += count
         return bytes(result)
 
     def truncate(self, size: int) -> None:

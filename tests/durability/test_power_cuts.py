@@ -5,7 +5,7 @@ import pytest
 
 import kdstore
 from kdstore.storage import disk
-from tests.durability.changes import Change, add, amending, state
+from tests.durability.changes import Change, amending, state
 from tests.durability.power_cut import Recording
 
 
@@ -30,11 +30,11 @@ def record(change, monkeypatch):
     return recording, [(0, [change.before, change.after]), (len(recording.events), [change.after])]
 
 
-def record_another_add(change, recording, promises):
+def record_another_commit(change, recording, promises):
     generation, ids = before = state(change.path)
-    after = (generation + 1, [*ids, ids[-1] + 1])
+    after = (generation + 1, ids[:-1])
     promises.append((len(recording.events) + 1, [*promises[-1][1], before, after]))
-    amending(lambda index: add(index, 1))(change.path)
+    amending(lambda index: index.delete(ids[-1]))(change.path)
     promises.append((len(recording.events), [after]))
 
 
@@ -42,7 +42,7 @@ def test_a_power_cut_leaves_the_old_state_or_the_new(change, monkeypatch, tmp_pa
     recording, promises = record(change, monkeypatch)
     assert kdstore.open(change.path).info()["segments"] == change.segments
     assert any(event.call == "publish" for event in recording.events) == change.makes_new_file
-    record_another_add(change, recording, promises)
+    record_another_commit(change, recording, promises)
     replay(recording, promises, tmp_path / "image.h5")
 
 
@@ -87,5 +87,5 @@ def test_a_commit_on_top_of_a_broken_off_one_is_durable(kind, call, number, monk
     with pytest.raises(kdstore.StorageError, match="may stand"):
         change.run()
     promises = [(0, [change.before, change.after])]
-    record_another_add(change, recording, promises)
+    record_another_commit(change, recording, promises)
     replay(recording, promises, tmp_path / "image.h5")
