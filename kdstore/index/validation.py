@@ -138,7 +138,7 @@ def _points(segment: Segment, schema: Schema, start: int, stop: int) -> Iterator
         return
     stored = Tree(segment.count, {**segment.tree.arrays, "points": embedded}).points_at(rows)
     # Another machine's maths library may round the transform differently.
-    expected = schema.space.embed(points)
+    expected = np.asarray(schema.space.embed(points))
     with np.errstate(all="ignore"):
         close = np.abs(stored - expected) <= 1e-9 * np.abs(expected).max(axis=1, keepdims=True)
     if not close.all():

@@ -1,5 +1,6 @@
 """One column of a caller's data as NumPy arrays, and conversions that never change a value."""
 
+from collections.abc import Iterator, Set, ValuesView
 from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,6 +21,7 @@ BYTES_PER_WORD = 150
 
 _BOOLEANS = (bool, np.bool_)
 _INTEGERS = (*_BOOLEANS, int, np.integer)
+_UNINDEXED = (Set, ValuesView, Iterator)
 _NUMBERS = (*_INTEGERS, float, np.floating)
 
 
@@ -114,6 +116,10 @@ def cast_exactly(array: Array, dtype: DType, label: str, first_row: int) -> Arra
     wide_integers = given.kind in "iu" and given.itemsize == 8 and dtype.kind == "f"
     if np.can_cast(given, dtype) and not wide_integers:
         return array.astype(dtype, copy=False)
+    if given.kind in "iu" and dtype.kind == "f" and array.size:
+        exact = 2**24 if dtype.itemsize == 4 else 2**53
+        if int(array.min()) >= -exact and int(array.max()) <= exact:
+            return array.astype(dtype)
     with np.errstate(all="ignore"):
         result = array.astype(dtype)
         # Each comparison alone misses a case: rounding to the common type, or wrapping around.
@@ -136,7 +142,7 @@ def as_ids(ids: Any, first_row: int = 0, *, least: int = 0) -> Ints:
     """Ids of any shape as int64."""
     if type(ids) is int and least <= ids <= MAX_ID:
         return np.array(ids, np.int64)
-    if isinstance(ids, set | frozenset) or hasattr(ids, "__next__"):
+    if isinstance(ids, _UNINDEXED):
         ids = list(ids)
     if hasattr(ids, "mask") and isinstance(ids, np.ndarray):
         Values(ids, np.ma.getmaskarray(ids)).complete("the id", first_row)

@@ -124,6 +124,7 @@ def test_ids_may_run_up_to_the_largest(indexed):
 def test_points_take_the_shape_of_the_ids(indexed):
     index = indexed(LINE)
     assert index.points(3).tolist() == [3, 0]
+    assert index.points({3: "a"}.keys()).tolist() == index.points(iter([3])).tolist() == [[3, 0]]
     assert index.points([[1, 2], [2, 39]])[..., 0].tolist() == [[1, 2], [2, 39]]
     for ids, message in [([1, 40], "id 40"), ([-1], "missing neighbour"), ([1.5], "integers")]:
         with pytest.raises(ValueError, match=message):

@@ -90,6 +90,8 @@ def test_an_empty_table_keeps_its_types(indexed):
         assert index.add(table[:0]).tolist() == []
         assert index.add(table[2:]).tolist() == [2**53 + 1]
         assert index.query(table[:0], 2).ids.shape == (0, 2)
+    untyped = indexed({"x": [], "price": []}, columns="price")
+    assert untyped.column("price", untyped.add({"x": [1], "price": [2]})).tolist() == [2]
 
 
 @pytest.mark.parametrize(
@@ -148,6 +150,7 @@ def test_a_column_in_another_case_is_not_dropped_in_silence(indexed):
         ({"x": [1, "2"]}, "mixes text and numbers: row 1"),
         (pd.DataFrame([[1, 2]], columns=["x", "x"]), "'x'"),
         (pl.LazyFrame({"x": [1]}), "LazyFrame"),
+        (pl.DataFrame({"x": np.eye(2)}), "'x' must hold one value per point"),
         ({}, "no coordinates"),
     ],
 )

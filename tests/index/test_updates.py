@@ -30,7 +30,7 @@ def test_deleted_points_stay_deleted(indexed):
     index = indexed([[0], [1], [2]])
     index.delete([1])
     index.add(np.arange(100.0, 200).reshape(-1, 1))
-    distances, ids = index.query([0.9])
+    distances, ids = index.query(0.9)
     assert (ids[0], distances[0]) == (0, pytest.approx(0.9))
     index.add([[1]], ids=[1])
     for _ in range(5):

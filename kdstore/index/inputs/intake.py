@@ -96,7 +96,7 @@ class Intake:
 
     def lend_points(self, form: Form) -> Array | None:
         """The caller's own array, if it needs no conversion and so no copy."""
-        matrix = None if self._streamed or self._first is None else self._first.matrix
+        matrix: Any = None if self._streamed or self._first is None else self._first.matrix
         if type(matrix) in (np.ndarray, np.memmap) and matrix.dtype == form.dtype:
             return np.asarray(matrix)
         return None

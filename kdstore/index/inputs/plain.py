@@ -56,7 +56,7 @@ def _only_item(values: Any) -> Any:
         values = values[0]
         if not isinstance(values, np.generic):
             return values
-    if type(values) is np.ndarray or isinstance(values, np.generic):
-        if values.shape in ((), (1,)) and values.dtype.kind in "biufU":
-            return values.item()
+    is_numpy = type(values) is np.ndarray or isinstance(values, np.generic)
+    if is_numpy and values.shape in ((), (1,)) and values.dtype.kind in "biufU":
+        return values.item()
     return values

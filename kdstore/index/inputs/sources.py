@@ -1,7 +1,7 @@
 """Arrays and tables of any library, read a range of rows at a time."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,10 @@ class Column:
         if self._series is None:
             return _unmasked(self._data[start:stop])
         whole = start == 0 and stop >= self.count
-        return _from_series(self._series if whole else self._series[start:stop])
+        series = self._series if whole else self._series[start:stop]
+        if series.dtype.is_nested():
+            raise InputError(f"{self.label} must hold one value per point, not {series.dtype}")
+        return _from_series(series)
 
 
 class Points:
@@ -204,8 +207,10 @@ def _unmasked(data: Any) -> tuple[Array, Flags | None]:
 
 
 def _as_objects(data: Any, label: str) -> Array:
+    if isinstance(data, list | tuple) and not data:
+        return np.empty(0)  # floats, as NumPy has it
     try:
-        return np.array(list(data) if hasattr(data, "__next__") else data, object)
+        return np.array(list(data) if isinstance(data, Iterator | ValuesView) else data, object)
     except ValueError as error:
         raise InputError(f"{label} must hold one value per point") from error
 

@@ -6,12 +6,12 @@ proportion to its own size and a segment has few runs.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kdstore.errors import CorruptIndexError
+from kdstore.index.lazy import lazy
 from kdstore.index.stored.records import arrays_of, require_intact, whole_number
 from kdstore.index.values import Array, Flags, Ints
 from kdstore.storage import Draft, Version
@@ -50,7 +50,7 @@ class Deletions:
                 return Run(key, size, arrays[name])
         raise CorruptIndexError(f"{where} has deletions of the wrong length")
 
-    @cached_property
+    @lazy
     def bitmap(self) -> Array | None:
         """One word per leaf: bit i is set if the leaf's row i is deleted."""
         if not self.runs:

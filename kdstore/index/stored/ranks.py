@@ -1,9 +1,8 @@
 """Find many ids at once among sorted ones."""
 
-from functools import cached_property
-
 import numpy as np
 
+from kdstore.index.lazy import lazy
 from kdstore.index.values import Array, Ints
 from kdstore.native import Span, kernel
 from kdstore.native.lanes import bits, first_bit, load, maximum, minimum, prefetch, where
@@ -28,10 +27,10 @@ class RankTable:
             ranks = self._ids.searchsorted(ids)
             return np.where(self._ids.take(ranks, mode="clip") == ids, ranks, ABSENT)
         ranks = np.empty(len(ids), np.int64)
-        _find_ranks(self._ids, self._starts, self._shift, np.require(ids, None, "CA"), ranks)
+        _find_ranks(self._ids, self._starts, self._shift, np.require(ids, None, ["C", "A"]), ranks)
         return ranks
 
-    @cached_property
+    @lazy
     def _starts(self) -> Array:
         """The rank at which each bucket starts, and the count."""
         sizes = np.bincount((self._ids - self._ids[0]) >> self._shift)

@@ -4,7 +4,6 @@ Each is msgpack in a block of its own, which keeps the manifest small.
 """
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import msgpack
@@ -15,9 +14,10 @@ from kdstore.index import limits
 from kdstore.index.inputs.form import Categories, Form
 from kdstore.index.inputs.plain import plain_numbers
 from kdstore.index.inputs.sources import Points
+from kdstore.index.lazy import lazy
 from kdstore.index.stored.columns import NUMBER_TYPES, column_specs
 from kdstore.index.stored.records import damaged, require_intact
-from kdstore.index.values import TEXT, Array, type_name
+from kdstore.index.values import TEXT, Array, DType, type_name
 from kdstore.metrics import Space
 from kdstore.storage import ArraySpec, Draft, Version
 from kdstore.tree.layout import array_shapes
@@ -30,6 +30,7 @@ _BYTES = ArraySpec(np.dtype(np.uint8), ())
 _WORDS = ArraySpec(np.dtype(np.uint32), ())
 _COLUMN_TYPES = {type_name(dtype): dtype for dtype in (*NUMBER_TYPES, TEXT)}
 _FLOAT64 = np.dtype(np.float64)
+_POINT_TYPES: dict[str, DType] = {"float32": np.dtype(np.float32), "float64": _FLOAT64}
 _contiguous = np.ascontiguousarray
 
 
@@ -69,7 +70,7 @@ class Schema:
         if (names is not None and len({*names}) != dims) or len(names or ()) > dims:
             raise ValueError("its names do not match its axes")
         form = Form(
-            dtype={"float32": np.dtype(np.float32), "float64": _FLOAT64}[record["dtype"]],
+            dtype=_POINT_TYPES[record["dtype"]],
             names=names,
             nominal=tuple(axis in axes for axis in range(dims)),
             columns={name: _COLUMN_TYPES[kind] for name, kind in columns.items()},
@@ -105,7 +106,7 @@ class Schema:
             **column_specs(self.columns),
         }
 
-    @cached_property
+    @lazy
     def categories(self) -> Categories:
         """Decoded at first use, as there may be millions. Not to be changed."""
         categories = self.form.no_categories()
@@ -131,7 +132,7 @@ class Schema:
                 return _contiguous(numbers, _FLOAT64), False
             if numbers.shape == self._shape:
                 return _contiguous(numbers, _FLOAT64)[None], True
-        points = Points(x, what, self.names)
+        points = Points([x] if self.dims == 1 and np.isscalar(x) else x, what, self.names)
         return self.form.encode_queries(points, self.categories), points.single
 
     def decode_points(self, coded: Array) -> Array:
@@ -150,7 +151,7 @@ class Schema:
             raise damaged(path, f"a point has no category on axis {axis}")
         return codes.astype(np.intp)
 
-    @cached_property
+    @lazy
     def _words(self) -> dict[int, Array]:
         return {axis: np.array([*codes], object) for axis, codes in self.categories.items()}
 

@@ -1,12 +1,12 @@
 """One immutable tree with its ids and columns, and the deletions that it has so far."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kdstore.errors import CorruptIndexError
+from kdstore.index.lazy import lazy
 from kdstore.index.limits import MAX_ID
 from kdstore.index.stored.columns import StoredColumn
 from kdstore.index.stored.deletions import Deletions
@@ -97,7 +97,7 @@ class Segment:
             return self._live_ranks.take(ranks, mode="clip")
         return ~self.deletions.contain(self.id_map.rows_at(ranks))
 
-    @cached_property
+    @lazy
     def _live_ranks(self) -> Flags:
         live, is_live = np.empty(self.count, bool), ~self.deletions.flags(0, self.count)
         for start in range(0, self.count, _RANKS_AT_ONCE):

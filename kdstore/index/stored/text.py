@@ -9,12 +9,12 @@ values is fetched and filtered as integers, and one of many still takes bounded 
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from kdstore.errors import CorruptIndexError
+from kdstore.index.lazy import lazy
 from kdstore.index.values import BYTES_PER_WORD, Array
 
 _CACHED_BYTES = 32 * 2**20
@@ -65,7 +65,7 @@ class Entries:
         if len(codes) and codes.max() >= len(self):
             raise CorruptIndexError(f"{self._where} has a code with no text")
 
-    @cached_property
+    @lazy
     def words(self) -> Array:
         return np.array(self._decode(np.arange(len(self))), object)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -25,17 +26,18 @@ class TextPool:
             return np.zeros(len(values.data), np.uint32)
         if self._room < 0:
             self._codes, self._room = {}, self._memory
-        codes = self._codes
-        if new := [word for word in dict.fromkeys(words) if word not in codes]:
-            total = len(self.ends) + len(new)
+        codes, known = self._codes, len(self._codes)
+        forgotten = len(self.ends) - known
+        places = [codes.setdefault(word, len(codes)) for word in words]
+        if new := list(islice(reversed(codes), len(codes) - known))[::-1]:
+            total = forgotten + len(codes)
             limits.require_at_most(limits.MAX_TEXT_ENTRIES, total, "distinct values in a column")
-            codes.update(zip(new, range(len(self.ends), total), strict=True))
             encoded = list(map(str.encode, new))
             sizes = np.fromiter(map(len, encoded), np.int64, len(new))
             self.ends.append({"text_ends": np.cumsum(sizes) + len(self.bytes)})
             self.bytes.append({"text_bytes": np.frombuffer(b"".join(encoded), np.uint8)})
             self._room -= int(sizes.sum()) + BYTES_PER_WORD * len(new)
-        return np.fromiter(map(codes.__getitem__, words), np.uint32, len(words))[values.data]
+        return (np.array(places, np.uint32) + np.uint32(forgotten)).take(values.data)
 
 
 class ColumnWriter:
