@@ -5,7 +5,10 @@ import tempfile
 
 import numpy as np
 
-from kdstore.index import build
+from kdstore.index import build, validate
+from kdstore.learn import classify, regress
+
+_POINTS = 200_000  # enough for a build in pieces and a sorted batch
 
 
 def warmup() -> None:
@@ -13,13 +16,23 @@ def warmup() -> None:
 
     Any other is compiled when it is first needed. All are kept on disk for later processes.
     """
-    points = np.random.default_rng(0).random((40_000, 2))
+    points = np.random.default_rng(0).random((_POINTS, 3))
+    ids, some = 2 * np.arange(_POINTS), points[:5000]
     with tempfile.TemporaryDirectory() as folder:
-        for metric, dtype in [("euclidean", "f8"), ("euclidean", "f4"), ("haversine", "f8")]:
-            path = os.path.join(folder, f"{metric}-{dtype}.h5")
-            with build(path, points.astype(dtype), metric=metric) as index:
-                index.query(points, k=1)
-                for k in (10, 20, 50, 100):
-                    index.query(points[0], k=k)
-                index.query_radius(points[0], 0.0)
-                index.query_box(points[0], points[0])
+        path = os.path.join(folder, "warm.h5")
+        for metric, given in (
+            ("euclidean", points),
+            ("euclidean", points.astype(np.float32)),
+            ("haversine", points[:, :2]),
+        ):
+            build(path, given, metric=metric, memory="2MB", overwrite=True).close()
+            with build(path, given, metric=metric, overwrite=True) as index:
+                for k in (1, 10, 20, 50, 100):
+                    index.query(given[:5000], k)
+                index.query_radius(given[0], 0.0)
+                index.count_radius(given[0], 0.0)
+                index.query_box(given[0], given[0])
+            validate(path)
+        with build(path, points, ids=ids, columns={"y": ids % 3}, overwrite=True) as index:
+            classify(index, some, "y")
+            regress(index, some, "y")

@@ -9,8 +9,9 @@ from kdstore.index.bulk.sieve import Band, Sieve, keys_at, sides
 from kdstore.metrics import Space
 from kdstore.native import Span, kernel
 from kdstore.native.lanes import after, bits
-from kdstore.tree.build import choose_axis, parents
+from kdstore.tree.build import choose_axis
 from kdstore.tree.layout import FAN, Array, Tree, array_shapes
+from kdstore.tree.levels import parents
 from kdstore.tree.rule import Rule
 from kdstore.tree.view import TreeView, view_of
 

@@ -24,7 +24,7 @@ from kdstore.tree.layout import FAN, FAN_BITS, LEAF, LEAF_BITS
 from kdstore.tree.select import STEP, close_off, select
 
 _AXES_AT_ONCE = 4
-_OUT_OF_CACHE = 1 << 15  # points
+_BLOCK_VALUES = 1 << 15  # of points that stay in the cache while every subtree reads them
 _AHEAD = 48  # rows between a prefetch and its use
 
 
@@ -74,16 +74,6 @@ class Cloud(Struct):
                 best_axis = min(first + first_bit(bits(spread == widest)), self.dims - 1)
         return best_axis
 
-    def read_axis(self, order: Span, count: int, axis: int, keys: Span) -> None:
-        points, dims = after(self.points, axis), self.dims
-        fetched = count - _AHEAD if count >= _OUT_OF_CACHE else 0
-        for at in range(fetched):
-            prefetch(points, order[at + _AHEAD] * dims, 1)
-            keys[at] = points[order[at] * dims]
-        for at in range(fetched, count):
-            keys[at] = points[order[at] * dims]
-        close_off(keys, count)
-
 
 @inline
 def _partition(order: Span, keys: Span, count: int, split: float, ties: int, spare: Span) -> None:
@@ -107,36 +97,72 @@ def _partition(order: Span, keys: Span, count: int, split: float, ties: int, spa
         order[left + at] = spare[at]
 
 
+class Buffers(Struct):
+    """Room for splitting one subtree, each with `2 * SLACK` items to spare."""
+
+    keys: Span
+    scratch: Span
+    spare: Span
+
+    def divide(self, order: Span, count: int, half: int) -> float:
+        """Move the rows of the `half` least keys to the front, and return the last such key."""
+        close_off(self.keys, count)
+        split, ties = select(self.keys, count, half - 1, self.scratch)
+        _partition(order, self.keys, count, split, ties, self.spare)
+        return split
+
+
+@kernel
+def read_level(
+    cloud: Cloud, order: Span, cursors: Span, stops: Span, axes: Span, keys: Span, gap: int
+) -> int:
+    """Read the keys of order[cursors[i]:stops[i]] for every subtree i, and put them i gaps later.
+
+    Rows ascend in each subtree, so by taking turns they share one pass over the points.
+    """
+    dims, last, limit, unfinished = cloud.dims, len(order) - 1, 0, True
+    while unfinished:
+        limit, unfinished = limit + _BLOCK_VALUES // dims + 64 * len(axes), False
+        for subtree in range(len(axes)):
+            points, its_keys = after(cloud.points, axes[subtree]), after(keys, subtree * gap)
+            at, stop = cursors[subtree], stops[subtree]
+            while at < stop and order[at] < limit:
+                prefetch(points, order[minimum(at + _AHEAD, last)] * dims, 1)
+                its_keys[at] = points[order[at] * dims]
+                at += 1
+            cursors[subtree] = at
+            unfinished |= at < stop
+    return 0
+
+
+@kernel
+def divide(order: Span, count: int, half: int, buffers: Buffers, split: Span) -> int:
+    """Split one subtree whose keys have been read."""
+    split[0] = buffers.divide(order, count, half)
+    return 0
+
+
 @kernel
 def arrange(
-    cloud: Cloud,
-    order: Span,
-    count: int,
-    depth: int,
-    smallest: int,
-    splits: Span,
-    axes: Span,
-    keys: Span,
-    scratch: Span,
-    spare: Span,
+    cloud: Cloud, order: Span, count: int, depth: int, splits: Span, axes: Span, buffers: Buffers
 ) -> int:
-    """Split a subtree's rows until no part is larger than `smallest`.
+    """Split a subtree's rows down to leaves.
 
     `order` is padded to whole leaves. Each split is recorded at the leaf to its right.
     """
     waiting = local(np.int64, 3 * 64)
     start = pending = 0
     while True:
-        while count > smallest:
+        while count > LEAF:
             half = LEAF
             while 2 * half < count:
                 half *= 2
             rows = after(order, start)
             axis = cloud.split_axis(rows, count, depth)
-            cloud.read_axis(rows, count, axis, keys)
-            split, ties = select(keys, count, half - 1, scratch)
-            _partition(rows, keys, count, split, ties, spare)
-            splits[(start + half) >> LEAF_BITS] = split
+            points, dims, keys = after(cloud.points, axis), cloud.dims, buffers.keys
+            for at in range(count):
+                keys[at] = points[rows[at] * dims]
+            splits[(start + half) >> LEAF_BITS] = buffers.divide(rows, count, half)
             axes[(start + half) >> LEAF_BITS] = axis
             depth += 1
             waiting[pending], waiting[pending + 1] = start + half, count - half
@@ -150,8 +176,30 @@ def arrange(
 
 
 @kernel
+def invert(order: Span, first: int, positions: Span) -> int:
+    """positions[order[i]] = first + i"""
+    last = len(order) - 1
+    for at in range(len(order)):
+        prefetch(positions, order[minimum(at + _AHEAD, last)], 1)
+        positions[order[at]] = first + at
+    return 0
+
+
+@kernel
 def axis_of_sample(cloud: Cloud, order: Span, depth: int) -> int:
     return cloud.split_axis(order, len(order), depth)
+
+
+@kernel
+def copy_rows(points: Span, dims: int, rows: Span, chosen: Span) -> int:
+    last = len(rows) - 1
+    for at in range(len(rows)):
+        ahead = rows[minimum(at + _AHEAD, last)] * dims
+        prefetch(points, ahead, 1)
+        prefetch(points, ahead + dims - 1, 1)
+        for axis in range(dims):
+            chosen[at * dims + axis] = points[rows[at] * dims + axis]
+    return 0
 
 
 @kernel

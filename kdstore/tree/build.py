@@ -1,87 +1,47 @@
 """Build a tree part by part, handing over each array in order as it is made."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from kdstore.native import threads
-from kdstore.tree.arrange import Cloud, arrange, axis_of_sample, fill_leaves
-from kdstore.tree.layout import FAN, LEAF, NO_ID, Array, Tree, leaf_count, left_size, parent_slots
-from kdstore.tree.select import SLACK
+from kdstore.tree.arrange import (
+    Cloud,
+    axis_of_sample,
+)
+from kdstore.tree.layout import (
+    FAN,
+    LEAF,
+    LEAF_ARRAYS,
+    Array,
+    Tree,
+    left_size,
+    level_sizes,
+)
+from kdstore.tree.levels import parents, summarise
+from kdstore.tree.part import Part
 
 _NODE_POINTS = LEAF * FAN
 _PIECE_BYTES = 4 << 20  # of points that one task finishes, which should stay in the cache
-_THREADED_POINTS = 8192
-_PADDING = {"splits": np.inf, "axes": 0, "least_ids": NO_ID}
+_THREADED_BYTES = 1 << 20
+_SUMMARIES_AT_ONCE = 64 * FAN
 
 
-class _Subtree(NamedTuple):
-    start: int
-    size: int
-    depth: int
+class Shelf(Protocol):
+    """Where the summaries of one level's nodes wait until the level above is written."""
+
+    def append(self, chunk: dict[str, Array], /) -> None: ...
+
+    def chunks(self, rows: int, /) -> Iterator[dict[str, Array]]: ...
 
 
-class _Part:
-    """A subtree whose points are in memory."""
-
-    def __init__(self, cloud: Cloud, ids: Array, boundary: tuple[int, float] | None) -> None:
-        self.cloud, self.ids = cloud, ids
-        leaves = leaf_count(len(ids))
-        self.order = np.arange(leaves * LEAF, dtype=np.int32)
-        self.splits = np.full(leaves, np.inf, cloud.points.dtype)
-        self.axes = np.zeros(leaves, np.uint16)
-        if boundary is not None:
-            self.axes[0], self.splits[0] = boundary
-
-    def split(self, subtree: _Subtree, smallest: int) -> None:
-        start, size, depth = subtree
-        room, leaf = size + 2 * SLACK, start // LEAF
-        buffers = np.empty(room), np.empty(room), np.empty(room, np.int32)
-        rows, splits, axes = self.order[start:], self.splits[leaf:], self.axes[leaf:]
-        arrange(self.cloud, rows, size, depth, smallest, splits, axes, *buffers)
-
-    def pieces(self, depth: int, largest: int, workers: int) -> list[_Subtree]:
-        """Make the top splits, a level at a time, and return what is under them."""
-        subtrees = [_Subtree(0, len(self.ids), depth)]
-        while large := [subtree for subtree in subtrees if subtree.size > largest]:
-            threads.run([partial(self.split, top, left_size(top.size)) for top in large], workers)
-            subtrees = [subtree for subtree in subtrees if subtree.size <= largest]
-            for start, size, depth in large:
-                half = left_size(size)
-                subtrees.append(_Subtree(start, half, depth + 1))
-                subtrees.append(_Subtree(start + half, size - half, depth + 1))
-        return sorted(subtrees)
-
-    def finish(self, piece: _Subtree, sources: dict[tuple[str, str], Array]) -> dict[str, Array]:
-        """The leaves and bottom nodes of one piece."""
-        self.split(piece, LEAF)
-        first, leaves = piece.start // LEAF, leaf_count(piece.size)
-        order = self.order[piece.start : piece.start + leaves * LEAF]
-        # The last leaf is filled up with copies of a point, which leave its box as it is.
-        order[piece.size :] = order[piece.size - 1]
-        if self.ids[-1] - self.ids[0] == len(self.ids) - 1:
-            ids = np.add(order, self.ids[0], dtype=np.int64)
-        else:
-            ids = self.ids.take(order)
-        ids[piece.size :] = -1
-        arrays = {"ids": ids.reshape(leaves, LEAF)}
-        for name, values in {
-            "splits": self.splits[first : first + leaves],
-            "axes": self.axes[first : first + leaves],
-            "least_ids": ids[::LEAF],
-        }.items():
-            arrays[name] = parent_slots(values, _PADDING[name])
-        for (name, boxes_name), points in sources.items():
-            dims = points.shape[1]
-            arrays[name] = np.empty((leaves, dims, LEAF), points.dtype)
-            boxes = arrays[boxes_name] = np.empty((-(-leaves // FAN), dims, 2, FAN), points.dtype)
-            boxes[-1, :, 0], boxes[-1, :, 1] = np.inf, -np.inf
-            fill_leaves(points, dims, order, arrays[name], boxes)
-        return arrays
+class InMemory(list[dict[str, Array]]):
+    def chunks(self, _: int) -> Iterator[dict[str, Array]]:
+        yield {name: np.concatenate([chunk[name] for chunk in self]) for name in self[0]}
 
 
 class TreeWriter:
@@ -99,11 +59,12 @@ class TreeWriter:
         split: str,
         weights: Array | None,
         workers: int,
+        shelf: Callable[[], Shelf] = InMemory,
     ) -> None:
         self._append, self._split, self._weights = append, split, weights
-        self._workers = workers if count >= _THREADED_POINTS else 1
-        self._is_one_node = count <= _NODE_POINTS
-        self._summaries: dict[str, list[Array]] = defaultdict(list)
+        self._workers = workers
+        self._upper_levels = len(level_sizes(count)) - 1
+        self._shelf, self._summaries = shelf, shelf()
 
     def add_part(
         self,
@@ -124,46 +85,27 @@ class TreeWriter:
         if embedded is not None:
             sources["embedded", "embedded_boxes"] = np.require(embedded, requirements=["C", "A"])
         *_, searched = sources.values()
-        part = _Part(_cloud(searched, self._split, self._weights), ids, boundary)
-        largest = min(_PIECE_BYTES // searched[0].nbytes, -(-len(ids) // self._workers))
-        pieces = part.pieces(
-            depth, max(left_size(max(largest, 1) + 1), _NODE_POINTS), self._workers
-        )
+        part = Part(_cloud(searched, self._split, self._weights), ids, boundary)
+        workers = self._workers if searched.nbytes >= _THREADED_BYTES else 1
+        largest = min(_PIECE_BYTES // searched[0].nbytes, -(-len(ids) // workers))
+        pieces = part.pieces(depth, max(left_size(max(largest, 1) + 1), _NODE_POINTS), workers)
         tasks = [partial(part.finish, piece, sources) for piece in pieces]
-        for arrays in threads.in_order(tasks, min(self._workers, len(tasks))):
+        for arrays in threads.in_order(tasks, min(workers, len(tasks))):
             self._emit(arrays)
         return part.order[: len(ids)]
 
     def finish(self) -> None:
         """Append the levels above the bottom one."""
-        while self._summaries and not self._is_one_node:
-            summaries, self._summaries = self._summaries, defaultdict(list)
-            level = {name: parents(name, np.concatenate(summaries[name])) for name in summaries}
-            self._is_one_node = len(level["axes"]) == 1
-            self._emit(level)
+        for _ in range(self._upper_levels):
+            below, self._summaries = self._summaries, self._shelf()
+            for chunk in below.chunks(_SUMMARIES_AT_ONCE):
+                self._emit({name: parents(name, values) for name, values in chunk.items()})
 
     def _emit(self, arrays: dict[str, Array]) -> None:
         for name, values in arrays.items():
             self._append(name, values)
-            if name in _PADDING or name.endswith("boxes"):
-                self._summaries[name].append(summarise(name, values))
-
-
-def summarise(name: str, nodes: Array) -> Array:
-    """For each node, what its slot in the level above holds."""
-    if name == "least_ids":
-        return np.asarray(nodes.min(axis=1))
-    if name in _PADDING:
-        return nodes[:, 0].copy()
-    return np.stack([nodes[:, :, 0].min(axis=2), nodes[:, :, 1].max(axis=2)], axis=2)
-
-
-def parents(name: str, summaries: Array) -> Array:
-    """The nodes whose slots hold these summaries."""
-    if name in _PADDING:
-        return parent_slots(summaries, _PADDING[name])
-    sides = parent_slots(summaries[:, :, 0], np.inf), parent_slots(summaries[:, :, 1], -np.inf)
-    return np.stack(sides, axis=2)
+        nodes = (name for name in arrays if name not in LEAF_ARRAYS)
+        self._summaries.append({name: summarise(name, arrays[name]) for name in nodes})
 
 
 def tree_in_memory(

@@ -6,8 +6,8 @@ import numpy as np
 
 from kdstore.native import Span, kernel
 from kdstore.native.lanes import bits, load
-from kdstore.tree.build import parents, summarise
 from kdstore.tree.layout import FAN, FAN_BITS, LEAF, Array, Tree
+from kdstore.tree.levels import parents, summarise
 
 _BYTES_AT_ONCE = 32 << 20
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from kdstore.native import Span, kernel
 from kdstore.native.lanes import from_bits, greatest, least, load_floats, where
-from kdstore.tree.build import parents, summarise
 from kdstore.tree.layout import FAN, FAN_BITS, LEAF
+from kdstore.tree.levels import parents, summarise
 from kdstore.tree.view import TreeView
 
 

@@ -16,6 +16,7 @@ from kdstore.native.lanes import (
     load,
     load_floats,
     maximum,
+    minimum,
     multiply_add,
     store,
 )
@@ -23,7 +24,7 @@ from kdstore.tree.layout import FAN, LEAF, Array
 from kdstore.tree.rule import Rule, Wrapper
 from kdstore.tree.view import TreeView
 
-_TOGETHER = 3  # queries per pass over a leaf: 12 AVX2 registers of sums
+_TOGETHER = 6  # queries per pass over a leaf, each with two registers of sums
 _FLOAT32_ERROR = 2.0**-24
 _UNDERFLOW = 1e-30
 _FARTHEST = 1e15  # a query is pulled in to this, which keeps its square in float32
@@ -67,6 +68,8 @@ class Multiplying(Struct):
     Coordinates are first moved by `origin` and multiplied by `factors`, to lie within ±1.
     """
 
+    lanes = LEAF // 2
+
     origin: Span
     factors: Span
     unit: float  # the key of a squared distance of 1 after that
@@ -74,31 +77,48 @@ class Multiplying(Struct):
     queries: Span
     norms: Span
     size: int
-    points: Span  # room for one leaf
+    points: Span  # room for one leaf and its norms
 
     def bound_leaf(self, tree: TreeView, leaf: int, table: Span, columns: int) -> None:
-        dims, points, queries = tree.dims, self.points, self.queries
+        dims, points = tree.dims, self.points
         norms = convert(full(0.0, LEAF), np.float32)
         for axis in range(dims):
             values = load_floats(tree.points, (leaf * dims + axis) * LEAF, LEAF)
             narrow = convert((values - self.origin[axis]) * self.factors[axis], np.float32)
             store(points, axis * LEAF, narrow)
             norms = multiply_add(narrow, narrow, norms)
-        norms *= self.trusted
+        store(points, dims * LEAF, norms * self.trusted)
         for row in range(0, self.size, _TOGETHER):
-            first = second = third = norms
-            for axis in range(dims):
-                narrow, at = load(points, axis * LEAF, LEAF), row * dims + axis * _TOGETHER
-                first = multiply_add(narrow, queries[at], first)
-                second = multiply_add(narrow, queries[at + 1], second)
-                third = multiply_add(narrow, queries[at + 2], third)
-            table[row * columns] = self.bound(first, row)
-            table[(row + 1) * columns] = self.bound(second, row + 1)
-            table[(row + 2) * columns] = self.bound(third, row + 2)
+            for first in range(0, LEAF, self.lanes):
+                self.bound_rows(after(points, first), dims, row, first, table, columns)
 
-    def bound(self, sums: Lanes, row: int) -> float:
-        key: float = maximum(least(sums) + self.norms[row], 0.0) * self.unit
-        return key
+    def bound_rows(
+        self, points: Span, dims: int, row: int, again: int, table: Span, columns: int
+    ) -> None:
+        queries = after(self.queries, row * dims)
+        a = b = c = d = e = f = load(points, dims * LEAF, self.lanes)
+        for axis in range(dims):
+            values, at = load(points, axis * LEAF, self.lanes), axis * _TOGETHER
+            a = multiply_add(values, queries[at], a)
+            b = multiply_add(values, queries[at + 1], b)
+            c = multiply_add(values, queries[at + 2], c)
+            d = multiply_add(values, queries[at + 3], d)
+            e = multiply_add(values, queries[at + 4], e)
+            f = multiply_add(values, queries[at + 5], f)
+        self.note(a, row, again, table, columns)
+        self.note(b, row + 1, again, table, columns)
+        self.note(c, row + 2, again, table, columns)
+        self.note(d, row + 3, again, table, columns)
+        self.note(e, row + 4, again, table, columns)
+        self.note(f, row + 5, again, table, columns)
+
+    def note(self, sums: Lanes, row: int, again: int, table: Span, columns: int) -> None:
+        key = maximum(least(sums) + self.norms[row], 0.0) * self.unit
+        table[row * columns] = minimum(key, table[row * columns]) if again else key
+
+
+class WideMultiplying(Multiplying):
+    lanes = LEAF
 
 
 def table_rows(queries: int) -> int:
@@ -107,6 +127,8 @@ def table_rows(queries: int) -> int:
 
 def multiplying(queries: Array, low: Array, high: Array, weights: Array) -> Multiplying:
     """Set up for points within a box, under the Euclidean distance with these axis weights."""
+    from kdstore.native.target import host
+
     count, dims = len(queries), len(weights)
     origin = (low + high) / 2
     radius = float(np.max((high - low) / 2 * weights)) or 1.0
@@ -115,11 +137,10 @@ def multiplying(queries: Array, low: Array, high: Array, weights: Array) -> Mult
     trusted = 1 - (4 * dims + 16) * _FLOAT32_ERROR
     norms = np.einsum("ij,ij->i", moved, moved, dtype=np.float64) * trusted - _UNDERFLOW
     interleaved = np.ascontiguousarray((-2 * moved).reshape(-1, _TOGETHER, dims).swapaxes(1, 2))
-    room = np.empty((dims + 1) * LEAF, np.float32)
+    room = np.empty((dims + 2) * LEAF, np.float32)
     room = room[-room.ctypes.data % 64 // 4 :]
-    return Multiplying(
-        origin, weights / radius, radius**2, trusted, interleaved, norms, count, room
-    )
+    kind = WideMultiplying if host().has("avx512f") else Multiplying
+    return kind(origin, weights / radius, radius * radius, trusted, interleaved, norms, count, room)
 
 
 @kernel

@@ -174,6 +174,12 @@ class FarSides(Struct):
     def zeros(self) -> Lanes:
         return self.near.zeros()
 
+    def low(self, axis: int) -> Lanes:
+        return self.near.high(axis)
+
+    def high(self, axis: int) -> Lanes:
+        return self.near.low(axis)
+
     def gap(self, axis: int, origin: float) -> Lanes:
         return self.near.reach(axis, origin)
 

@@ -1,5 +1,7 @@
 """The one traversal. A rule says how far things are, and a collector says what is wanted."""
 
+from typing import Self
+
 import numpy as np
 
 from kdstore.native import Lanes, Span, Struct, inline
@@ -36,6 +38,10 @@ class Collector(Struct):
     reads_ids = 1  # whether it reads the ids of most leaves that it is offered
 
     reach: float
+
+    def private(self) -> Self:
+        """A copy that one thread may use while others use theirs. Not for kernels."""
+        return self
 
     def last_id(self) -> int:
         """The largest id that is wanted at a key of exactly `reach`."""
@@ -209,3 +215,5 @@ def _descend(
             queues.heads[level] = head
             level, node = level - 1, child
             head = queues.open(tree, rule, query, found, level, node, -1)
+            if level == 0 and tree.prefetched_axes and _is_wanted(found, head):
+                tree.prefetch_leaf(node * FAN + _slot_of(found, head), 1)

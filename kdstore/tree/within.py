@@ -1,10 +1,10 @@
-"""Collectors of everything within a radius or a box."""
+"""Collectors of everything within a radius."""
 
-from typing import Any
+from typing import Self
 
 import numpy as np
 
-from kdstore.native import Lanes, Span, kernel
+from kdstore.native import Lanes, Span
 from kdstore.native.lanes import (
     bits,
     count_bits,
@@ -14,13 +14,14 @@ from kdstore.native.lanes import (
     minimum,
     store,
     store_chosen,
-    where,
 )
 from kdstore.tree.layout import FAN, LEAF
 from kdstore.tree.pairs import SLACK, keys_to_distances, sort_pairs
 from kdstore.tree.rule import Rule
 from kdstore.tree.view import TreeView
-from kdstore.tree.walk import LARGEST_KEY, ROUNDING, Collector, Home, walk
+from kdstore.tree.walk import LARGEST_KEY, ROUNDING, Collector
+
+SPARE = LEAF + SLACK
 
 
 class Within(Collector):
@@ -29,10 +30,11 @@ class Within(Collector):
     surely: float
     radius: float
     used: int
-    radii: Span  # one for all queries, or one each
+    radii: Span  # one for each query; or empty, and `radius` serves all
 
     def begin(self, rule: Rule, row: int) -> None:
-        self.radius = self.radii[minimum(row, len(self.radii) - 1)]
+        if len(self.radii):
+            self.radius = self.radii[row]
         self.surely = minimum(rule.key_of(self.radius * (1 - ROUNDING)), LARGEST_KEY)
         self.reach = minimum(rule.key_of(self.radius * (1 + ROUNDING)), LARGEST_KEY)
         self.used = 0
@@ -74,22 +76,41 @@ class Count(Within):
 
 
 class Listing(Within):
-    """Writes query i's hits, nearest first, between offsets i and i + 1, known from a count."""
+    """Writes query i's hits, nearest first, from offset i.
 
+    With `is_counted`, every offset is known already. Without, it sets the next one as it goes, and
+    gives up once `room` is used up.
+    """
+
+    is_counted: int
+    room: int
     offsets: Span
-    keys: Span
+    keys: Span  # for one query's hits and SPARE more
     ids: Span
+
+    def private(self) -> Self:
+        size = self.room + SPARE
+        return self.replaced(keys=np.empty(size), ids=np.empty(size, np.int64))
 
     def offer(self, rule: Rule, keys: Lanes, ids: Span, rows: int) -> None:
         hits = self.hits(rule, keys, rows)
-        # Only a damaged file can hold more hits than were counted.
-        if hits and self.used <= len(self.keys) - LEAF - SLACK:
+        if hits and self.used <= self.room:
             store_chosen(self.keys, self.used, keys, hits)
             store_chosen(self.ids, self.used, load(ids, 0, LEAF), hits)
             self.used += count_bits(hits)
+            if self.has_given_up():
+                self.reach = -1.0
+
+    def has_given_up(self) -> bool:
+        return self.used > self.room and not self.is_counted
 
     def finish(self, rule: Rule, row: int, distances: Span, ids: Span) -> None:
-        start, stop = self.offsets[row], self.offsets[row + 1]
+        start = self.offsets[row]
+        if not self.is_counted:
+            self.offsets[row + 1] = start + self.used
+            self.room -= self.used
+        # Only a damaged file can hold other hits than were counted.
+        stop = self.offsets[row + 1]
         count = min(self.used, stop - start)
         sort_pairs(self.keys, self.ids, 0, count, 0, count)
         keys_to_distances(rule, self.keys, self.ids, count)
@@ -97,46 +118,3 @@ class Listing(Within):
             distances[start + at], ids[start + at] = self.keys[at], self.ids[at]
         for missing in range(start + count, stop):
             distances[missing], ids[missing] = np.inf, -1
-
-
-class OutsideBox(Rule):
-    """Key 0 inside the box whose low and high corners are the query, and 1 outside."""
-
-    def measure(self, source: Any, query: Span) -> Lanes:
-        keys = source.zeros()
-        for axis in range(source.dims):
-            inside = (source.high(axis) >= query[axis]) & (
-                source.low(axis) <= query[source.dims + axis]
-            )
-            keys = where(inside, keys, 1.0)
-        return keys
-
-
-class Ids(Collector):
-    """Counts the points of key 0, and keeps the ids of as many as there is room for."""
-
-    used: int
-    ids: Span
-
-    def offer(self, rule: Rule, keys: Lanes, ids: Span, rows: int) -> None:
-        hits = rows & bits(keys == 0.0)
-        if self.used <= len(self.ids) - LEAF:
-            store_chosen(self.ids, self.used, load(ids, 0, LEAF), hits)
-        self.used += count_bits(hits)
-
-
-@kernel
-def ids_in_box(trees: Span, corners: Span, ids: Span) -> int:
-    """The number of points in a box, or -1 if its corners are out of order or NaN.
-
-    `ids` receives their ids, provided that it has room for a leaf more.
-    """
-    dims = len(corners) >> 1
-    for axis in range(dims):
-        if not corners[axis] <= corners[dims + axis]:
-            return -1
-    found = Ids(0.5, 0, ids)
-    for position in range(len(trees)):
-        if trees[position].size:
-            walk(trees[position], OutsideBox(), corners, found, Home(-1, corners, 0))
-    return found.used

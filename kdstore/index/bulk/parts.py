@@ -1,6 +1,7 @@
 """Write the tree of a pile of points: in one part if it fits in memory, or else part by part."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,8 @@ from kdstore.index.bulk.cuts import Boundary, Cuts
 from kdstore.index.bulk.pile import Pile
 from kdstore.index.bulk.scatter import gather, scatter
 from kdstore.index.bulk.spool import Spool
-from kdstore.tree.build import TreeWriter, choose_axis, part_bytes_per_point
+from kdstore.tree.arrange import invert
+from kdstore.tree.build import InMemory, TreeWriter, choose_axis, part_bytes_per_point
 
 if TYPE_CHECKING:
     from kdstore.metrics import Space
@@ -46,7 +48,12 @@ def write_tree(pile: Pile, append: Append, space: "Space", split: str, budget: B
             budget.report("building", min(written / count, 1.0))
 
     tree = TreeWriter(
-        count, append_tree, split=split, weights=space.weights, workers=budget.workers
+        count,
+        append_tree,
+        split=split,
+        weights=space.weights,
+        workers=budget.workers,
+        shelf=InMemory if budget.can_hold(count * pile.row_bytes) else partial(Pile, budget),
     )
     own = Pile(budget, {name: pile.fields[name] for name in ("points", "ids")})
     with budget.freeing_on_error():
@@ -91,11 +98,10 @@ class _PartWriter:
         pile.fields["points"].discard()
         rows = np.empty(count, self._row_type)
 
-        def invert(start: int, stop: int) -> None:
-            first, last = self._written + start, self._written + stop
-            rows[order[start:stop]] = np.arange(first, last, dtype=rows.dtype)
+        def map_rows(start: int, stop: int) -> None:
+            invert(order[start:stop], self._written + start, rows)
 
-        self._budget.run(count, 16, invert)
+        self._budget.run(count, 16, map_rows)
         sink(rows)
         self._written += count
 

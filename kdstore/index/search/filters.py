@@ -71,7 +71,7 @@ def _by_filter(cache: dict[str, Any]) -> "WeakKeyDictionary[Filter, Any]":
 
 def forest_of(snapshot: "Snapshot", where: Filter | None) -> Forest:
     if where is None:
-        return whole_forest(snapshot)
+        return snapshot.cache.get("forest") or whole_forest(snapshot)
     if not isinstance(where, Filter):
         raise InputError(f"where takes the result of index.filter(...), not {type(where).__name__}")
     return where.forest(snapshot)

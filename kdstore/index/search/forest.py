@@ -54,7 +54,7 @@ class Forest:
         id_limit: int,
         advise: Callable[[bool], None] = lambda random: None,
     ) -> None:
-        self._schema, self.space, self.id_limit, self.advise = (
+        self.schema, self.space, self.id_limit, self.advise = (
             schema,
             schema.space,
             id_limit,
@@ -87,7 +87,7 @@ class Forest:
     def tightened(self) -> "Forest":
         """The same points in tighter boxes, at the price of a pass over `loose_leaves`."""
         members = [member.tightened if member.is_loose else member for member in self.members]
-        return Forest(self._schema, members, self.id_limit, self.advise)
+        return Forest(self.schema, members, self.id_limit, self.advise)
 
     @cached_property
     def table_as_given(self) -> Table:
@@ -96,7 +96,7 @@ class Forest:
             member.view.replaced(
                 points=member.view.given,
                 boxes=member.tree.arrays["boxes"],
-                dims=self._schema.dims,
+                dims=self.schema.dims,
                 prefetched_axes=0,
             )
             for member in self.members
@@ -114,12 +114,12 @@ class Forest:
         """Whether whole-number queries are likely to get whole-number keys."""
         return self.space.keeps_whole and are_whole(self.views[0].points[:1])
 
-    def remember(self, key: Hashable, prepare: Callable[[], Any]) -> Any:
+    def remember(self, key: Hashable, prepare: Callable[..., Any], *arguments: Any) -> Any:
         """Keep what a small call needs, so that the next one like it starts at once."""
         if (value := self.prepared.get(key)) is None:
             if len(self.prepared) >= _REMEMBERED:
                 self.prepared.clear()
-            value = self.prepared[key] = prepare()
+            value = self.prepared[key] = prepare(*arguments)
         return value
 
 

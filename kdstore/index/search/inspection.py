@@ -45,7 +45,7 @@ class Cell(NamedTuple):
 
 def explain(forest: Forest, query: Array, k: int, method: str) -> Explanation:
     check_method(method)
-    collector = nearest_request(forest, k).collector
+    collector = nearest_request(forest, k).collector()
     check_size(k, "ask for fewer")
     distances, ids = np.empty(k), np.empty(k, np.int64)
     job = Job(forest, collector, query, distances, ids)

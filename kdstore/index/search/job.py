@@ -3,7 +3,6 @@
 The first few queries run as they come. What they cost decides how the rest are run.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
@@ -19,7 +18,7 @@ from kdstore.tree.layout import Array
 from kdstore.tree.rule import Rule
 from kdstore.tree.walk import Collector
 
-AS_GIVEN = np.empty(0, np.int64)
+AS_GIVEN, NO_DISTANCES = np.empty(0, np.int64), np.empty(0)
 
 # Work is counted in nodes and leaves read, times their width. A unit takes a few nanoseconds.
 TRIAL_WORK = 30_000
@@ -58,12 +57,10 @@ def scan_threshold(forest: Forest, wanted: int) -> float:
 
 
 class Job:
-    """`collector()` makes a collector for one thread's use."""
-
     def __init__(
         self,
         forest: Forest,
-        collector: Callable[[], Collector],
+        collector: Collector,
         queries: Array,
         distances: Array,
         ids: Array,
@@ -107,6 +104,7 @@ class Job:
             for first in range(start, stop, _SORTED_AT_ONCE):
                 self._walk(first, min(first + _SORTED_AT_ONCE, stop), visits, workers)
         finally:
+            self._forest = forest
             forest.advise(True)
 
     def search(self, rule: Rule, order: Array, start: int, stop: int, budget: int) -> int:
@@ -114,7 +112,7 @@ class Job:
         arguments = (
             self._forest.table,
             rule,
-            first_choice or self._collector(),
+            first_choice or self._collector.private(),
             queries,
             queries.shape[1],
             order,
@@ -126,7 +124,7 @@ class Job:
         )
         # Telling the arguments' types costs more than a few queries do.
         kinds = (type(rule), type(arguments[2]))
-        done: int = self._forest.remember(kinds, lambda: search.specialised(*arguments))(*arguments)
+        done: int = self._forest.remember(kinds, search.specialised, *arguments)(*arguments)
         if done == UNFIT:
             refuse(self._forest, self._given)
         if done <= GAVE_UP:

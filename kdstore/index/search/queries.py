@@ -1,21 +1,18 @@
 """Each kind of query, from checked arguments to its result."""
 
-from typing import Any
-
 import numpy as np
 
 from kdstore.errors import InputError
 from kdstore.index.search.arguments import check_method, count_of, non_negative
 from kdstore.index.search.forest import Forest, are_whole
-from kdstore.index.search.job import AS_GIVEN, Job
+from kdstore.index.search.job import AS_GIVEN, NO_DISTANCES, Job
 from kdstore.index.search.results import Neighbours, check_size, most_pairs
-from kdstore.tree.batch import search
+from kdstore.tree.box import ids_in_box
 from kdstore.tree.layout import LEAF, Array
-from kdstore.tree.nearest import Nearest, Request, is_shareable
-from kdstore.tree.pairs import SLACK
-from kdstore.tree.within import Count, Listing, ids_in_box
+from kdstore.tree.nearest import Request
+from kdstore.tree.within import Count, Listing
 
-_NO_DISTANCES = np.empty(0)
+_INT64 = np.dtype(np.int64)
 _WORTH_A_GUESS = 256  # queries
 _FIRST_COUNTED = 4096
 _USUAL_BOX = 2048  # ids
@@ -41,20 +38,11 @@ def find_nearest(
     count, k = len(queries), request.k
     check_size(max(count, 1) * k, "ask for fewer, or use query_batches")
     out = out or Neighbours(np.empty((count, k)), np.empty((count, k), np.int64))
-    job = Job(forest, request.collector, queries, *out)
+    job = Job(forest, request.collector(), queries, *out)
     if count >= _WORTH_A_GUESS and forest.seems_whole and are_whole(queries[count // 2]):
         job.try_first(request.collector_of_whole_keys(forest.id_limit))
     job.run(0, count, k, workers, method)
     return out
-
-
-def shortcut(forest: Forest, collector: Nearest) -> tuple[Any, ...]:
-    """The code for a few queries and its fixed arguments, or () if threads cannot share them."""
-    if not is_shareable(collector):
-        return ()
-    fixed = (forest.table, forest.space.rule, collector)
-    rest = (_NO_DISTANCES, 0, AS_GIVEN, _NO_DISTANCES, AS_GIVEN, 0, 0, 0)
-    return search.specialised(*fixed, *rest), *fixed  # type: ignore[arg-type]
 
 
 def count_within(
@@ -67,8 +55,12 @@ def count_within(
 
 
 def _counting(forest: Forest, queries: Array, radii: Array, counts: Array) -> Job:
-    collector = Count(0.0, 0.0, 0.0, 0, radii)
-    return Job(forest, lambda: collector, queries, _NO_DISTANCES, counts)
+    return Job(forest, Count(*_within(radii)), queries, NO_DISTANCES, counts)
+
+
+def _within(radii: Array) -> tuple[float, float, float, int, Array]:
+    radius, radii = (radii.item(), NO_DISTANCES) if len(radii) == 1 else (0.0, radii)
+    return 0.0, 0.0, radius, 0, radii
 
 
 def find_within(
@@ -88,33 +80,35 @@ def find_within(
         if total > most_pairs():
             advice = "use a smaller radius or fewer queries at once, or count_radius"
             check_size(total * len(queries) // done, advice, "about " * (done < len(queries)))
-    room = int(counts.max(initial=0)) + LEAF + SLACK
+    room = int(counts.max(initial=0))
     np.cumsum(counts, out=counts)
     distances, ids = np.empty(total), np.empty(total, np.int64)
-
-    def collector() -> Listing:
-        return Listing(0.0, 0.0, 0.0, 0, radii, offsets, np.empty(room), np.empty(room, np.int64))
-
     if total:
-        job = Job(forest, collector, queries, distances, ids)
+        listing = Listing(*_within(radii), 1, room, offsets, NO_DISTANCES, AS_GIVEN)
+        job = Job(forest, listing, queries, distances, ids)
         job.run(0, len(queries), total // len(queries), workers, method)
     return distances, ids, offsets
 
 
 def find_in_box(forest: Forest, low: Array, high: Array) -> Array:
-    corners, ids = np.concatenate((low, high)), np.empty(_USUAL_BOX + LEAF, np.int64)
-    table = forest.table_as_given
-    collect = forest.remember("box", lambda: ids_in_box.specialised(table, corners, ids))
-    count = collect(table, corners, ids)
+    ids, table = np.empty(_USUAL_BOX + LEAF, _INT64), forest.table_as_given
+    collect = forest.remember(ids_in_box, ids_in_box.specialised, table, low, high, ids)
+    count = collect(table, low, high, ids)
     if count < 0:
         axis = int(np.argmin(low <= high))
+        sides = low.item(axis), high.item(axis)
         raise InputError(
-            f"a box needs low <= high, but axis {axis} runs from {low[0, axis]} to {high[0, axis]}"
+            f"a box needs low <= high, but axis {axis} runs from {sides[0]} to {sides[1]}"
         )
     if count > _USUAL_BOX:
         check_size(count // 2, "use a smaller box")
-        ids = np.empty(count + LEAF, np.int64)
-        collect(table, corners, ids)
+        ids = np.empty(count + LEAF, _INT64)
+        collect(table, low, high, ids)
+    if count > _USUAL_BOX and forest.id_limit <= 2**31:
+        narrow = ids[:count].astype(np.int32)  # which sorts twice as fast
+        narrow.sort()
+        ids[:count] = narrow
+        return ids[:count]
     ids = ids[:count] if count > _USUAL_BOX else ids[:count].copy()
     ids.sort()
     return ids

@@ -1,6 +1,6 @@
 """The query methods of an `Index`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +12,15 @@ from kdstore.index.search import inspection, queries
 from kdstore.index.search.arguments import count_of, radii_of
 from kdstore.index.search.filters import Filter, forest_of
 from kdstore.index.search.forest import Forest, whole_forest
-from kdstore.index.search.job import AS_GIVEN, TRIAL_WORK, visit_work
 from kdstore.index.search.results import Hits, Neighbours, check_size
+from kdstore.index.search.shortcuts import FEW_NEIGHBOURS, FEW_QUERIES, counting, listing, nearest
 from kdstore.tree.layout import Array
 
 if TYPE_CHECKING:
     from kdstore.index.stored.snapshot import Snapshot
 
-_SMALL_BATCH = 64
 _BATCH_VALUES = 1 << 22  # coordinates and neighbours in a streamed batch
-_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
-_new_tuple, _empty = tuple.__new__, np.empty
+_LARGEST_FLOAT = 1e308
 
 
 class Searching:
@@ -51,46 +49,20 @@ class Searching:
         """
         snapshot = self._snapshot
         forest = (where is None and snapshot.cache.get("forest")) or forest_of(snapshot, where)
-        points, single = snapshot.schema.encode_queries(x)
-        count = len(points)
-        # A call of a few points is mostly Python, so options seen before skip their checks.
         try:
-            code, table, rule, collector, budget = forest.prepared[
+            shortcut: Callable[[Any], Neighbours | None] | None = forest.prepared[
                 k, max_distance, eps, workers, method
             ]
         except (KeyError, TypeError):
-            pass
-        else:
-            if count <= _SMALL_BATCH and type(k) is int:
-                shape = k if single else (count, k)
-                distances, ids = _empty(shape, _FLOAT64), _empty(shape, _INT64)
-                space = forest.space
-                images = points if space.embedded_dims is None else space.prepare(points)
-                width = space.query_width
-                done = code(
-                    table,
-                    rule,
-                    collector,
-                    images,
-                    width,
-                    AS_GIVEN,
-                    distances,
-                    ids,
-                    0,
-                    count,
-                    budget,
-                )
-                if done == count:
-                    return _new_tuple(Neighbours, (distances, ids))
+            shortcut = None
+        if shortcut and type(k) is int and (found := shortcut(x)):
+            return found
+        points, single = snapshot.schema.encode_queries(x)
         request = queries.nearest_request(forest, k, max_distance, eps)
         found = queries.find_nearest(forest, request, points, workers, method)
-        if (
-            count <= _SMALL_BATCH
-            and method != "scan"
-            and (quick := queries.shortcut(forest, request.collector()))
-        ):
-            options = (request.k, float(max_distance), float(eps), workers, method)
-            forest.remember(options, lambda: (*quick, 4 * TRIAL_WORK // visit_work(forest)))
+        if len(points) <= FEW_QUERIES and request.k <= FEW_NEIGHBOURS and method != "scan":
+            options = (request.k, request.max_distance, float(eps), workers, method)
+            forest.remember(options, nearest, forest, request.collector(), request.k)
         return Neighbours(found.distances[0], found.ids[0]) if single else found
 
     def query_batches(
@@ -141,10 +113,15 @@ class Searching:
     ) -> Hits:
         """Every point within `r`, inclusive. `r` is one number, or one for each query."""
         snapshot = self._snapshot
+        forest = forest_of(snapshot, where)
+        if _is_usual(r, workers, method):
+            shortcut = forest.prepared.get(listing) or forest.remember(listing, listing, forest)
+            hits: Hits | None = shortcut(x, r)
+            if hits is not None:
+                return hits
         points, _ = snapshot.schema.encode_queries(x)
-        forest, radii = forest_of(snapshot, where), radii_of(r, len(points))
-        found = queries.find_within(forest, points, radii, workers, method)
-        return Hits(*found, id_limit=snapshot.next_id)
+        found = queries.find_within(forest, points, radii_of(r, len(points)), workers, method)
+        return Hits(*found, forest.id_limit)
 
     def count_radius(
         self,
@@ -157,21 +134,26 @@ class Searching:
     ) -> Any:
         """How many points are within `r`: an int64 array, or one number for one point."""
         snapshot = self._snapshot
+        forest = forest_of(snapshot, where)
+        if _is_usual(r, workers, method):
+            shortcut = forest.prepared.get(counting) or forest.remember(counting, counting, forest)
+            if (counts := shortcut(x, r)) is not None:
+                return counts
         points, single = snapshot.schema.encode_queries(x)
-        forest, radii = forest_of(snapshot, where), radii_of(r, len(points))
-        counts = queries.count_within(forest, points, radii, workers, method)
+        counts = queries.count_within(forest, points, radii_of(r, len(points)), workers, method)
         return counts[0] if single else counts
 
     def query_box(self, low: Any, high: Any, *, where: Filter | None = None) -> Array:
         """The sorted ids in a closed box, in the input's units. Its sides may be infinite."""
         snapshot = self._snapshot
         schema = snapshot.schema
-        if True in schema.nominal:
+        if not schema.numeric:
             raise InputError("a box needs numeric axes, and this index has nominal ones")
         low, high = schema.encode_queries(low, "low")[0], schema.encode_queries(high, "high")[0]
         if len(low) != 1 or len(high) != 1:
             raise InputError("query_box takes one box: low and high are one point each")
-        return queries.find_in_box(forest_of(snapshot, where), low, high)
+        forest = forest_of(snapshot, where)
+        return queries.find_in_box(forest, low, high)
 
     def knn_graph(self, k: int, *, workers: int | None = None) -> Neighbours:
         """Each point's k nearest others, with rows in the order of `ids()`."""
@@ -231,6 +213,12 @@ class Searching:
         depth = count_of(depth, "depth", least=0)
         trees = enumerate(segment.tree for segment in self._snapshot.segments)
         return [cell for number, tree in trees for cell in inspection.cells(tree, number, depth)]
+
+
+def _is_usual(r: Any, workers: Any, method: Any) -> bool:
+    """Whether the options of a radius query are plainly right."""
+    is_radius = isinstance(r, (float, int)) and 0 <= r <= _LARGEST_FLOAT
+    return is_radius and (workers is None or workers == 1) and method == "auto"
 
 
 def _batch_size(forest: Forest, k: int) -> int:

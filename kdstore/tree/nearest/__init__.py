@@ -5,16 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from kdstore.native import Scratch
-from kdstore.tree.layout import LEAF, Array
+from kdstore.tree.layout import Array
 from kdstore.tree.nearest.base import Nearest
 from kdstore.tree.nearest.few import SLOTS, Few, Few32, Few64
 from kdstore.tree.nearest.many import Many
 from kdstore.tree.nearest.one import One
 from kdstore.tree.nearest.whole import Whole, Whole32, Whole64
 from kdstore.tree.pairs import SLACK
-from kdstore.tree.walk import Collector
 
-__all__ = ["Nearest", "Request", "is_shareable"]
+__all__ = ["Nearest", "Request"]
 
 _NO_NEIGHBOUR = np.array([-1])
 _KEYS, _IDS = Scratch(np.float64, SLOTS + SLACK), Scratch(np.int64, SLOTS + SLACK)
@@ -35,7 +34,7 @@ class Request(NamedTuple):
         return self.k + bool(len(self.own_ids))
 
     def collector(self) -> Nearest:
-        """A collector for any keys. One that `is_shareable` serves every thread."""
+        """A collector for any keys."""
         if self.wanted == 1:
             return One(*self._common(1), _NO_NEIGHBOUR, _NO_NEIGHBOUR)
         wanted = min(self.wanted, max(self.points, 1))
@@ -43,11 +42,10 @@ class Request(NamedTuple):
             if wanted < few.lanes:
                 ranking, tags = Scratch(np.int32, few.lanes), Scratch(np.int32, SLOTS)
                 return few(*self._common(wanted), 0, 0, ranking, tags, _KEYS, _IDS, _KEYS, _IDS)
-        room = wanted + wanted // 2 + LEAF + SLACK
-        return Many(*self._common(wanted), 0, 0, np.empty(room), np.empty(room, np.int64))
+        return Many(*self._common(wanted), 0, 0, _KEYS, _IDS)
 
     def collector_of_whole_keys(self, id_limit: int) -> Nearest | None:
-        """A shareable collector for ids below a limit, if there is one for this k."""
+        """A collector for ids below a limit, if there is one for this k."""
         id_bits = id_limit.bit_length()
         for whole in (Whole, Whole32, Whole64):
             if 1 < self.wanted <= whole.lanes and id_bits <= _MOST_ID_BITS:
@@ -57,7 +55,3 @@ class Request(NamedTuple):
 
     def _common(self, wanted: int) -> tuple[float, float, int, int, float, float, Array, int]:
         return 0.0, 0.0, wanted, self.k, self.max_distance, self.leeway, self.own_ids, 0
-
-
-def is_shareable(collector: Collector) -> bool:
-    return not isinstance(collector, Many)

@@ -1,5 +1,9 @@
 """The collector of any number of nearest points."""
 
+from typing import Self
+
+import numpy as np
+
 from kdstore.native import Lanes, Span
 from kdstore.native.lanes import (
     count_bits,
@@ -19,6 +23,10 @@ class Many(Nearest):
     room: int
     keys: Span
     ids: Span
+
+    def private(self) -> Self:
+        room = self.wanted + self.wanted // 2 + LEAF + SLACK
+        return self.replaced(keys=np.empty(room), ids=np.empty(room, np.int64))
 
     def begin(self, rule: Rule, row: int) -> None:
         self.reset(rule)
