@@ -1,38 +1,85 @@
-"""Gather a stored column's values from all the segments."""
+"""Gather a stored column's values from all the segments.
+
+A query finds an id in some twenty nanoseconds, so fetching its value must take only a few.
+"""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
-from kdstore.index.stored.segment import Found, Segment
+from kdstore.index.stored.ranks import ABSENT
+from kdstore.index.stored.segment import Segment, locate
 from kdstore.index.stored.text import words_of
-from kdstore.index.values import TEXT, DType, Flags
+from kdstore.index.values import TEXT, Array, DType, Flags, Ints
+from kdstore.native import Span, kernel, threads
+from kdstore.native.lanes import maximum, minimum, prefetch, where
+
+_IDS_IN_A_TASK = 2**17
+_AHEAD = 32
+_NO_FLAGS = np.empty(0, np.uint8)
 
 
-class Fetch:
-    """Text stays codes until the end, so that threads can fill in parts side by side."""
+def fetch(
+    segments: Sequence[Segment], name: str, dtype: DType, ids: Ints, gaps: Flags
+) -> Array | None:
+    """The values of the ids, or None unless each is live exactly once.
 
-    def __init__(self, segments: Sequence[Segment], name: str, dtype: DType, gaps: Flags) -> None:
-        self._name, self._is_text, self._gaps = name, dtype == TEXT, gaps
-        self._data = np.empty(len(gaps), np.int64 if self._is_text else dtype)
-        columns = [segment.column(name) for segment in segments]
-        self._texts = [column.entries for column in columns if column.entries is not None]
-        firsts = accumulate(map(len, self._texts), initial=0)
-        self._first_codes = dict(zip(segments, firsts, strict=False))
+    `gaps` marks the ids that stand for no point, and gains the values that are missing.
+    """
+    columns = [segment.column(name) for segment in segments]
+    texts = [column.entries for column in columns if column.entries is not None]
+    # Until the end, text is codes that count through all the segments, and numbers are bits.
+    first_codes = list(accumulate(map(len, texts), initial=0)) if texts else [0] * len(columns)
+    data = np.empty(len(ids), "i8" if dtype == TEXT else f"i{dtype.itemsize}")
+    wanted, found = len(ids) - np.count_nonzero(gaps), []
 
-    def fill(self, part: slice, found: Sequence[Found]) -> None:
-        data, gaps = self._data[part], self._gaps[part]
-        for segment, places, ranks in found:
-            values, missing = segment.column(self._name).fetch(ranks)
-            first_code = self._first_codes.get(segment)
-            data[places] = np.add(values, first_code, dtype=np.int64) if first_code else values
-            if missing is not None:
-                gaps[places] = missing
-        if gaps.any():
-            data[gaps] = -1 if self._is_text else 0
+    def fill(part: slice) -> None:
+        for segment, column, first_code in zip(segments, columns, first_codes, strict=False):
+            source = column.data if texts else column.data.view(data.dtype)
+            present = _NO_FLAGS if column.present is None else column.present
+            ranks, marks = _ranks(segment, ids[part]), gaps[part].view(np.uint8)
+            found.append(_gather(*ranks, source, first_code, present, data[part], marks))
 
-    def result(self, shape: tuple[int, ...]) -> "np.ma.MaskedArray[Any, Any]":
-        data = words_of(self._data, self._texts) if self._is_text else self._data
-        return np.ma.MaskedArray(data.reshape(shape), self._gaps.reshape(shape))
+    step = _IDS_IN_A_TASK if all(each.id_map.is_quick for each in segments) else len(ids) + 1
+    tasks = [partial(fill, slice(start, start + step)) for start in range(0, len(ids), step)]
+    threads.run(tasks, threads.worker_count(None) if len(tasks) > 1 else 1)
+    if sum(found) != wanted:
+        return None
+    if gaps.any():
+        data[gaps] = -1 if dtype == TEXT else 0
+    return words_of(data, texts) if dtype == TEXT else data.view(dtype)
+
+
+def _ranks(segment: Segment, ids: Ints) -> tuple[Ints, int, Array]:
+    """Keys, what to take from a key to get its rank, and which ranks are live if not all."""
+    if segment.id_map.dense:
+        if not segment.deletions.count:
+            return ids, segment.id_map.first, _NO_FLAGS
+        if (live := segment.live_ranks_for(len(ids))) is not None:
+            return ids, segment.id_map.first, live.view(np.uint8)
+    found = next(locate([segment], ids), None)
+    if found and isinstance(found.places, slice):
+        return found.ranks, 0, _NO_FLAGS
+    every = np.full(len(ids), ABSENT)
+    if found:
+        every[found.places] = found.ranks
+    return every, 0, _NO_FLAGS
+
+
+@kernel
+def _gather(
+    keys: Span, first: int, live: Span, source: Span, plus: int, present: Span, to: Span, gaps: Span
+) -> int:
+    found, last = 0, len(keys) - 1
+    for at in range(len(keys)):
+        soon = minimum(keys[minimum(at + _AHEAD, last)] - first, len(source))
+        prefetch(source, maximum(soon, 0), 1)
+        rank = keys[at] - first
+        if 0 <= rank < len(source) and (len(live) == 0 or live[rank] != 0):
+            to[at] = source[rank] + plus
+            found += 1
+            if len(present):
+                gaps[at] = where(present[rank] == 0, 1, 0)
+    return found

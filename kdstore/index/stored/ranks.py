@@ -10,7 +10,7 @@ from kdstore.native.lanes import bits, first_bit, load, maximum, minimum, prefet
 ABSENT = -1
 
 _WORTH_A_KERNEL = 4096
-_AHEAD = 24
+_AHEAD = 48
 _LANES = 4
 
 
@@ -19,15 +19,16 @@ class RankTable:
 
     def __init__(self, ascending: Ints) -> None:
         self._ids = ascending
-        self._shift = (int(ascending[-1] - ascending[0]) // (2 * len(ascending))).bit_length()
+        self._shift = (int(ascending[-1] - ascending[0]) // len(ascending)).bit_length()
 
     def ranks_of(self, ids: Ints) -> Ints:
         """The position of each id among the sorted ones, or ABSENT."""
         if len(ids) < _WORTH_A_KERNEL or len(self._ids) < _LANES:
             ranks = self._ids.searchsorted(ids)
             return np.where(self._ids.take(ranks, mode="clip") == ids, ranks, ABSENT)
+        ids, starts = np.require(ids, None, ["C", "A"]), self._starts
         ranks = np.empty(len(ids), np.int64)
-        _find_ranks(self._ids, self._starts, self._shift, np.require(ids, None, ["C", "A"]), ranks)
+        _find_ranks(self._ids, starts, self._shift, ids, np.empty(len(ids), starts.dtype), ranks)
         return ranks
 
     @lazy
@@ -40,18 +41,19 @@ class RankTable:
 
 
 @kernel
-def _find_ranks(known: Span, starts: Span, shift: int, ids: Span, ranks: Span) -> int:
-    """`ranks` first holds each id's bucket, so that its memory can be fetched ahead."""
-    count, first, last_bucket = len(ids), known[0], len(starts) - 2
-    for at in range(count):
-        ranks[at] = minimum((maximum(ids[at], first) - first) >> shift, last_bucket)
-    for at in range(count):
-        prefetch(starts, ranks[minimum(at + 2 * _AHEAD, count - 1)], 1)
-        soon = starts[ranks[minimum(at + _AHEAD, count - 1)]]
+def _find_ranks(known: Span, starts: Span, shift: int, ids: Span, widths: Span, ranks: Span) -> int:
+    """Each pass has one read at random, which is known early enough to be fetched ahead."""
+    last, first, last_bucket = len(ids) - 1, known[0], len(starts) - 2
+    for at in range(last + 1):
+        soon = (maximum(ids[minimum(at + _AHEAD, last)], first) - first) >> shift
+        prefetch(starts, minimum(soon, last_bucket), 1)
+        bucket = minimum((maximum(ids[at], first) - first) >> shift, last_bucket)
+        ranks[at], widths[at] = starts[bucket], starts[bucket + 1] - starts[bucket]
+    for at in range(last + 1):
+        soon = ranks[minimum(at + _AHEAD, last)]
         prefetch(known, soon, 1)
         prefetch(known, soon + _LANES - 1, 1)
-        id, rank = ids[at], starts[ranks[at]]
-        width = starts[ranks[at] + 1] - rank
+        id, rank, width = ids[at], ranks[at], widths[at]
         while width > _LANES:
             half = width >> 1
             rank += where(known[rank + half] <= id, half, 0)

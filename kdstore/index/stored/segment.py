@@ -18,8 +18,7 @@ from kdstore.index.values import Array, Flags, Ints
 from kdstore.storage import Draft, Version
 from kdstore.tree.layout import Tree, array_rows
 
-_RANKS_PER_LOOKUP = 16
-"""A call that looks up this share of a segment pays for a table of its live ranks."""
+_RANKS_PER_LOOKUP = 128
 _RANKS_AT_ONCE = 2**17
 
 
@@ -93,9 +92,14 @@ class Segment:
 
     def live_at(self, ranks: Ints) -> Flags:
         """Which of these ranks are not deleted."""
-        if "_live_ranks" in vars(self) or len(ranks) * _RANKS_PER_LOOKUP > self.count:
-            return self._live_ranks.take(ranks, mode="clip")
+        if (live := self.live_ranks_for(len(ranks))) is not None:
+            return live.take(ranks, mode="clip")
         return ~self.deletions.contain(self.id_map.rows_at(ranks))
+
+    def live_ranks_for(self, lookups: int) -> Flags | None:
+        """A flag for each rank that is not deleted, unless so few look-ups would not pay for it."""
+        pays = "_live_ranks" in vars(self) or lookups * _RANKS_PER_LOOKUP > self.count
+        return self._live_ranks if pays else None
 
     @lazy
     def _live_ranks(self) -> Flags:

@@ -1,27 +1,24 @@
 """An index as one commit left it."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from kdstore.errors import InputError
 from kdstore.index.inputs.sources import listing
 from kdstore.index.limits import MAX_ID
-from kdstore.index.stored.fetching import Fetch
+from kdstore.index.stored.fetching import fetch
 from kdstore.index.stored.records import damaged, whole_number
 from kdstore.index.stored.schema import CATEGORIES, SCHEMA, Schema
-from kdstore.index.stored.segment import Found, Segment, locate
+from kdstore.index.stored.segment import Segment, locate
 from kdstore.index.values import Array, DType, Ints, as_ids
-from kdstore.native import threads
 from kdstore.storage import Version
 
 NO_NEIGHBOUR = -1
 
 _BATCH_BYTES = 32 * 2**20
 _IDS_AT_ONCE = 2**20
-_IDS_IN_CACHE = 2**17
 
 
 class Rows(NamedTuple):
@@ -102,7 +99,10 @@ class Snapshot:
         """The stored coordinates, with codes on the nominal axes, in the shape of `ids`."""
         ids = as_ids(ids, least=NO_NEIGHBOUR)
         points = np.empty((ids.size, self.schema.dims), self.schema.dtype)
-        for segment, places, ranks in self._find(ids.ravel(), allowed=0):
+        located = list(locate(self.segments, ids.ravel()))
+        if sum(len(each.ranks) for each in located) != ids.size:
+            self._refuse(ids.ravel())
+        for segment, places, ranks in located:
             found = segment.tree.points_at(segment.id_map.rows_at(ranks))
             if isinstance(places, slice):
                 points = found
@@ -119,40 +119,24 @@ class Snapshot:
         ids = as_ids(ids, least=NO_NEIGHBOUR)
         flat = ids.ravel()
         gaps = flat == NO_NEIGHBOUR
-        column = Fetch(self.segments, name, dtype, gaps)
-
-        def fetch(part: slice) -> None:
-            column.fill(part, self._find(flat[part], allowed=int(np.count_nonzero(gaps[part]))))
-
-        is_quick = all(segment.id_map.is_quick for segment in self.segments)
-        step = _IDS_IN_CACHE if is_quick else len(flat) + 1
-        fetch(slice(step))  # alone, as it may make tables that the rest share
-        if rest := [partial(fetch, slice(at, at + step)) for at in range(step, len(flat), step)]:
-            threads.run(rest, threads.worker_count(None))
-        return column.result(ids.shape)
+        if (data := fetch(self.segments, name, dtype, flat, gaps)) is None:
+            self._refuse(flat[flat != NO_NEIGHBOUR])
+        return np.ma.MaskedArray(data.reshape(ids.shape), gaps.reshape(ids.shape))
 
     def batches(self) -> Iterator[Rows]:
-        schema = self.schema
         row_bytes = max((segment.working_bytes for segment in self.segments), default=1)
         for ids in self.id_batches(_BATCH_BYTES // row_bytes + 1):
             try:
-                points, found = self.points(ids), self._find(ids, allowed=0)
+                points = self.points(ids)
+                columns = {name: self.column(name, ids) for name in self.schema.columns}
             except InputError as error:
                 raise damaged(self.version.path, "it cannot find one of its own ids") from error
-            columns = {}
-            for name, dtype in schema.columns.items():
-                column = Fetch(self.segments, name, dtype, np.zeros(len(ids), bool))
-                column.fill(slice(None), found)
-                columns[name] = column.result(ids.shape)
             yield Rows(ids, points, columns)
 
-    def _find(self, ids: Ints, allowed: int) -> list[Found]:
-        """Locate ids, all of which must be live but for `allowed` missing neighbours."""
-        found = list(locate(self.segments, ids))
-        if sum(len(each.ranks) for each in found) + allowed == len(ids):
-            return found
-        unknown = ids != NO_NEIGHBOUR if allowed else np.ones(len(ids), bool)
-        for each in found:
+    def _refuse(self, ids: Ints) -> NoReturn:
+        """Explain why these ids were not each found once."""
+        unknown = np.ones(len(ids), bool)
+        for each in locate(self.segments, ids):
             unknown[each.places] = False
         if not unknown.any():
             raise damaged(self.version.path, "an id is live in two segments")

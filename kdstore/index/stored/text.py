@@ -93,7 +93,10 @@ class Entries:
 
 def words_of(codes: Array, parts: Sequence[Entries]) -> Array:
     """An array of objects for codes that count through all the parts. The code -1 gives None."""
-    if sum(map(len, parts)) <= len(codes) and all(part.is_small for part in parts):
+    total = sum(map(len, parts))
+    if codes.max(initial=-1) >= total:
+        parts[0].require_known(codes)
+    if total <= len(codes) and all(part.is_small for part in parts):
         return np.concatenate([*(part.words for part in parts), [None]]).take(codes)
     words, first = np.empty(len(codes), object), 0
     for part in parts:
