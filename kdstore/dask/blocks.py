@@ -40,6 +40,15 @@ def with_known_rows(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape[0]) else array
 
 
+def in_blocks_of_at_most(array: Any, rows: int) -> Any:
+    """The array with its larger blocks cut evenly. Its rows must be known."""
+    sizes: list[int] = []
+    for size in array.chunks[0]:
+        pieces = max(-(-size // rows), 1)
+        sizes += [(size + piece) // pieces for piece in range(pieces)]
+    return array.rechunk({0: tuple(sizes)})
+
+
 def beside(values: Any, sizes: tuple[int, ...], what: str) -> Any:
     """One value for each point, in blocks of these sizes."""
     values = values.to_dask_array() if isinstance(values, dd.Series) else da.asarray(values)

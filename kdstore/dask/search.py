@@ -31,7 +31,7 @@ class Searcher:
 
     def nearest(self, rows: Array, queries: Array, k: int, max_distance: float) -> Arrays:
         """Distances, ids, and the number of shards that were asked."""
-        check_size(len(rows) * k, "ask for fewer, or use smaller blocks")
+        check_size(len(rows) * k, "ask for fewer")
         distances, ids = np.empty((len(rows), k)), np.empty((len(rows), k), np.int64)
         homes, asked = self.homes(rows, queries), np.ones(len(rows), np.int64)
 

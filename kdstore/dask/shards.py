@@ -19,7 +19,13 @@ import pandas as pd
 from dask.delayed import delayed
 
 from kdstore.dask import query_tasks
-from kdstore.dask.blocks import beside, blocks_of, coordinates, with_known_rows
+from kdstore.dask.blocks import (
+    beside,
+    blocks_of,
+    coordinates,
+    in_blocks_of_at_most,
+    with_known_rows,
+)
 from kdstore.dask.catalogue import Catalogue
 from kdstore.dask.graph import Graph
 from kdstore.dask.query_tasks import DENSE, Question
@@ -30,7 +36,7 @@ from kdstore.index.search.arguments import count_of, non_negative
 
 _DISTRICT_BYTES = 2e9
 _MOST_DISTRICTS = 256
-_TASK_BYTES = 256 << 20  # of the requests and answers in one district's task
+_TASK_BYTES = 256 << 20  # of the requests and answers in one task
 _BLOCK_ROWS = 250_000  # for queries that do not come in blocks
 _USUAL_HITS = 32
 
@@ -56,7 +62,7 @@ class ShardSet:
         return f"<ShardSet {self.path!r}: {len(self):,} points in {len(self.paths)} shards>"
 
     def query(self, x: Any, k: int = 1, *, max_distance: float = math.inf) -> Neighbours:
-        """The k nearest points: Dask arrays `(distances, ids)` of shape (m, k), in x's blocks."""
+        """The k nearest points: Dask arrays `(distances, ids)` of shape (m, k)."""
         answers = self._nearest(x, k, max_distance)
         return Neighbours(_array(answers, 1, np.float64, k), _array(answers, 2, np.int64, k))
 
@@ -84,7 +90,8 @@ class ShardSet:
 
     def _ask(self, x: Any, question: Question, found: int, rs: list[Any]) -> list[tuple[int, Any]]:
         """Each block's size and delayed answer. A query finds about `found` points."""
-        queries = self._as_array(x)
+        row_bytes = 8 * self.dims + 16 * found
+        queries = in_blocks_of_at_most(self._as_array(x), max(_TASK_BYTES // 2 // row_bytes, 1))
         sizes = queries.chunks[0]
         firsts = itertools.accumulate(sizes[:-1], initial=0)
         blocks = zip(blocks_of(queries), firsts, *(_radii(r, sizes) for r in rs), strict=True)
@@ -100,7 +107,7 @@ class ShardSet:
             for block in blocks
         ]
         answers = []
-        for wave in _waves(sizes, _TASK_BYTES * districts // DENSE // (8 * self.dims + 16 * found)):
+        for wave in _waves(sizes, _TASK_BYTES * districts // DENSE // row_bytes):
             own, *requests = zip(*routed[wave], strict=True)
             by_district = [
                 graph.items(graph.call(query_tasks.answer, *shared, *each), len(own))

@@ -1,5 +1,7 @@
 """Builds beyond memory, cold reads, and shards on Dask. The billion-point run is tools/scale.py."""
 
+from typing import Any
+
 import dask
 import dask.array as da
 import numpy as np
@@ -9,7 +11,7 @@ import kdstore
 import kdstore.dask
 from tools import scale
 from tools.bench import inputs
-from tools.bench.harness import Bench, readable, timed
+from tools.bench.harness import Bench, Work, readable, timed
 
 _SHARDS = 16
 _BLOCK_ROWS = 2_000_000
@@ -62,44 +64,51 @@ def _shards_touched(bench: Bench) -> None:
 
 
 def _two_workers(bench: Bench, count: int) -> None:
-    """Each side starts from points in its own memory, and ends with answers in the caller's."""
+    """Each side starts with the points and the queries in its own memory."""
     if not bench.wants(name := f"Dask, {count:,} points"):
         return
     path, folder = bench.folder / "one.h5", bench.folder / "set"
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
-        random = da.random.default_rng(0)
-        warm = random.random((40_000, 3), chunks=(10_000, 3))
+        warm = _persisted(40_000)
         dask.compute(*kdstore.dask.build(folder, warm).query(warm, scale.K))
-        lazy = random.random((count, 3), chunks=(_BLOCK_ROWS, 3)).persist()
+        lazy = _persisted(count)
         points = lazy.compute()
-        index, shards = _compare(
-            bench,
-            f"{name}: build",
-            lambda: kdstore.build(path, points, workers=2, overwrite=True),
-            lambda: kdstore.dask.build(folder, lazy, shards=_SHARDS, overwrite=True),
+        single, index = _best(lambda: kdstore.build(path, points, workers=2, overwrite=True))
+        seconds, shards = _best(
+            lambda: kdstore.dask.build(folder, lazy, shards=_SHARDS, overwrite=True)
         )
+        _show(bench, f"{name}: build", seconds, single)
+        points = lazy = None
         for size in (count // 50, count // 10):
-            lazy_x = random.random((size, 3), chunks=(_BLOCK_ROWS // 4, 3)).persist()
-            wait(lazy_x)
-            expected, found = _compare(
-                bench,
-                f"{name}: {size:,} queries",
-                lambda x=lazy_x.compute(): index.query(x, scale.K, workers=2),  # noqa: B008
-                lambda x=lazy_x: dask.compute(*shards.query(x, scale.K)),
-            )
-            np.testing.assert_array_equal(found[1], expected.ids)
-            np.testing.assert_allclose(found[0], expected.distances, rtol=1e-9)
+            _batch(bench, f"{name}: {size:,} queries", index, shards, _persisted(size))
 
 
-def _compare(bench, name, single, sharded):
-    """Print the better of two runs of each, and return their results."""
-    best, results = [np.inf, np.inf], [None, None]
-    for _ in range(1 if bench.quick else 2):
-        for side, work in enumerate((single, sharded)):
-            results[side] = None
-            seconds, results[side] = timed(work)
-            best[side] = min(best[side], seconds)
-    times = f"{readable(best[1])}, {best[1] / best[0]:.2f}× the {readable(best[0])} of one index"
-    bench.figure(name, times)
-    return results
+def _batch(
+    bench: Bench, name: str, index: kdstore.Index, shards: kdstore.dask.ShardSet, lazy: da.Array
+) -> None:
+    x = lazy.compute()
+    single, expected = _best(lambda: index.query(x, scale.K, workers=2))
+    seconds = _best(lambda: len(wait(dask.persist(*shards.query(lazy, scale.K))).done))[0]
+    _show(bench, name, seconds, single)
+    seconds, (distances, ids) = _best(lambda: dask.compute(*shards.query(lazy, scale.K)))
+    _show(bench, f"{name}, gathered", seconds, single)
+    np.testing.assert_array_equal(ids, expected.ids)
+    np.testing.assert_allclose(distances, expected.distances, rtol=1e-9)
+
+
+def _persisted(count: int) -> da.Array:
+    points = da.random.default_rng(count).random((count, 3), chunks=(_BLOCK_ROWS, 3)).persist()
+    wait(points)
+    return points
+
+
+def _best(work: Work) -> tuple[float, Any]:
+    first = timed(work)[0]
+    second, result = timed(work)
+    return min(first, second), result
+
+
+def _show(bench: Bench, name: str, seconds: float, single: float) -> None:
+    ratio = f"{seconds / single:.2f}× the {readable(single)} of one index"
+    bench.figure(name, f"{readable(seconds)}, {ratio}")
