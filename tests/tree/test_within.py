@@ -30,6 +30,15 @@ def test_a_returned_distance_is_exactly_where_its_neighbour_enters(indexed, rng,
         assert neighbours[-1] not in short[row].ids
 
 
+@pytest.mark.parametrize("queries", [1, 3])
+def test_small_radius_results_of_every_size_are_whole(indexed, queries):
+    index, x = indexed(np.arange(300.0)[:, None]), np.zeros((queries, 1))
+    results = [index.query_radius(x, r) for r in range(300)]
+    for r, hits in enumerate(results):
+        assert hits.ids.tolist() == hits.distances.tolist() == list(range(r + 1)) * queries
+        assert np.diff(hits.offsets).tolist() == index.count_radius(x, r).tolist()
+
+
 def test_counts_of_whole_subtrees_leave_out_deleted_points(indexed, rng):
     points, queries = cloud(rng, "lattice", 9001)
     index, gone = indexed(points), rng.random(9001) < 0.1
