@@ -1,17 +1,16 @@
 """Gather a stored column's values from all the segments.
 
-A query finds an id in some twenty nanoseconds, so fetching its value must take only a few.
+A value must cost far less than finding its id did, which takes one pass on every core.
 """
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
 
 import numpy as np
 
 from kdstore.index.stored.ranks import ABSENT
 from kdstore.index.stored.segment import Segment, locate
-from kdstore.index.stored.text import words_of
+from kdstore.index.stored.text import Words
 from kdstore.index.values import TEXT, Array, DType, Flags, Ints
 from kdstore.native import Span, kernel, threads
 from kdstore.native.lanes import maximum, minimum, prefetch, where
@@ -30,26 +29,28 @@ def fetch(
     """
     columns = [segment.column(name) for segment in segments]
     texts = [column.entries for column in columns if column.entries is not None]
-    # Until the end, text is codes that count through all the segments, and numbers are bits.
-    first_codes = list(accumulate(map(len, texts), initial=0)) if texts else [0] * len(columns)
-    data = np.empty(len(ids), "i8" if dtype == TEXT else f"i{dtype.itemsize}")
-    wanted, found = len(ids) - np.count_nonzero(gaps), []
+    words = Words(texts, len(ids)) if dtype == TEXT else None
+    values, wanted, found = np.empty(len(ids), dtype), len(ids) - np.count_nonzero(gaps), []
 
     def fill(part: slice) -> None:
-        for segment, column, first_code in zip(segments, columns, first_codes, strict=False):
-            source = column.data if texts else column.data.view(data.dtype)
+        # The kernel moves numbers as integers of their size, and text as codes.
+        asked, marks = ids[part], gaps[part]
+        data = np.full(len(asked), -1) if words else values[part].view(f"i{dtype.itemsize}")
+        for place, (segment, column) in enumerate(zip(segments, columns, strict=True)):
+            source = column.data if words else column.data.view(data.dtype)
+            plus = words.first_codes[place] if words else 0
             present = _NO_FLAGS if column.present is None else column.present
-            ranks, marks = _ranks(segment, ids[part]), gaps[part].view(np.uint8)
-            found.append(_gather(*ranks, source, first_code, present, data[part], marks))
+            ranks = _ranks(segment, asked)
+            found.append(_gather(*ranks, source, plus, present, data, marks.view(np.uint8)))
+        if marks.any():
+            data[marks] = -1 if words else 0
+        if words:
+            words.put(data, values[part])
 
     step = _IDS_IN_A_TASK if all(each.id_map.is_quick for each in segments) else len(ids) + 1
     tasks = [partial(fill, slice(start, start + step)) for start in range(0, len(ids), step)]
     threads.run(tasks, threads.worker_count(None) if len(tasks) > 1 else 1)
-    if sum(found) != wanted:
-        return None
-    if gaps.any():
-        data[gaps] = -1 if dtype == TEXT else 0
-    return words_of(data, texts) if dtype == TEXT else data.view(dtype)
+    return values if sum(found) == wanted else None
 
 
 def _ranks(segment: Segment, ids: Ints) -> tuple[Ints, int, Array]:

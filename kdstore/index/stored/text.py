@@ -9,7 +9,7 @@ values is fetched and filtered as integers, and one of many still takes bounded 
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -91,16 +91,23 @@ class Entries:
             raise CorruptIndexError(f"{self._where} has text that is not UTF-8") from None
 
 
-def words_of(codes: Array, parts: Sequence[Entries]) -> Array:
-    """An array of objects for codes that count through all the parts. The code -1 gives None."""
-    total = sum(map(len, parts))
-    if codes.max(initial=-1) >= total:
-        parts[0].require_known(codes)
-    if total <= len(codes) and all(part.is_small for part in parts):
-        return np.concatenate([*(part.words for part in parts), [None]]).take(codes)
-    words, first = np.empty(len(codes), object), 0
-    for part in parts:
-        if len(places := np.flatnonzero((codes >= first) & (codes < first + len(part)))):
-            words[places] = part.objects(codes.take(places) - first)
-        first += len(part)
-    return words
+class Words:
+    """Turns codes that count through several segments' entries into objects, and -1 into None."""
+
+    def __init__(self, parts: Sequence[Entries], lookups: int) -> None:
+        self._parts = parts
+        *self.first_codes, self._total = accumulate(map(len, parts), initial=0)
+        self._table = None
+        if self._total <= lookups and all(part.is_small for part in parts):
+            self._table = np.concatenate([*(part.words for part in parts), [None]])
+
+    def put(self, codes: Array, out: Array) -> None:
+        """`out` starts as None."""
+        if codes.max() >= self._total:
+            self._parts[0].require_known(codes)
+        if self._table is not None:
+            self._table.take(codes, out=out, mode="wrap")
+            return
+        for part, first in zip(self._parts, self.first_codes, strict=True):
+            if len(places := np.flatnonzero((codes >= first) & (codes < first + len(part)))):
+                out[places] = part.objects(codes.take(places) - first)
