@@ -171,7 +171,7 @@ def _columns(bench: Bench) -> None:
 
 
 def _small_writes(bench: Bench) -> None:
-    """Only SciPy's tree can be saved. For the others the points are, which is less."""
+    """The faster trees cannot be saved, so they save only the points, which is less work."""
     saved, extra = bench.folder / "peer.pickle", uniform(100, 3, seed=2)
     peers.limit_threads(os.cpu_count() or 1)
 
@@ -186,6 +186,8 @@ def _small_writes(bench: Bench) -> None:
         points, path = uniform(count, 3), bench.folder / "built.h5"
         build = partial(kdstore.build, path, points, overwrite=True)
         bench.race(f"small writes: build {count:,}", build, rebuilds(points))
+        whole = {"SciPy": rebuilds(points)["SciPy"]}
+        bench.race(f"small writes: build {count:,}, against a saved tree", build, whole)
         index = _writer(bench, points)
         bench.race(f"small writes: rebuild {count:,}", index.rebuild, rebuilds(points))
         grown = rebuilds(np.concatenate([points, extra]))
