@@ -14,6 +14,7 @@ from kdstore.native import Span, kernel
 
 Key: TypeAlias = tuple[float, int]
 
+_BLOCK = 256  # rows that stay in the cache through all the levels
 _LEAST: Key = (-math.inf, 0)
 _GREATEST: Key = (math.inf, 0)
 
@@ -57,28 +58,30 @@ def _descend(
     levels: int,
     stops: Span,
 ) -> int:
-    # A level at a time and without branches, so that the processor overlaps many points.
-    for _ in range(levels):
-        for row in range(len(stops)):
-            node = stops[row]
-            value = points[row * dims + axes[node]]
-            low, high = band_values[2 * node], band_values[2 * node + 1]
-            left, right = value < low, value > high
-            if (value == low) | (value == high):
-                left |= (value == low) & (positions[row] < band_positions[2 * node])
-                right |= (value == high) & (positions[row] >= band_positions[2 * node + 1])
-            stops[row] = node + node * (left | right) + right
+    # A level at a time, so that the processor overlaps many points. Most take the first branch.
+    for first in range(0, len(stops), _BLOCK):
+        for _ in range(levels):
+            for row in range(first, min(first + _BLOCK, len(stops))):
+                node = stops[row]
+                value = points[row * dims + axes[node]]
+                low, high = band_values[2 * node], band_values[2 * node + 1]
+                if (value > low) == (value > high) and value != low:
+                    stops[row] = 2 * node + (value > high)
+                elif value == high and positions[row] >= band_positions[2 * node + 1]:
+                    stops[row] = 2 * node + 1
+                elif value == low and positions[row] < band_positions[2 * node]:
+                    stops[row] = 2 * node
     return 0
 
 
 def keys_at(values: NDArray[Any], positions: NDArray[Any], ranks: tuple[int, ...]) -> list[Key]:
     """The keys of these ranks. Positions ascend."""
-    ordered = np.sort(values)
+    ordered = np.partition(values, np.clip(ranks, 0, len(values) - 1))
     keys = []
     for rank in ranks:
         if 0 <= rank < len(values):
             value = ordered[rank]
-            row = np.flatnonzero(values == value)[rank - np.searchsorted(ordered, value)]
+            row = np.flatnonzero(values == value)[rank - np.count_nonzero(values < value)]
             keys.append((float(value), int(positions[row])))
         else:
             keys.append(_LEAST if rank < 0 else _GREATEST)
