@@ -3,7 +3,7 @@
 KDSTORE_CHECK_BOUNDS=1 python -m tools.fuzz [--cases 10000] [--first 0] [--only SAMPLE]
 
 Each call must answer or raise one of kdstore's errors, and a file that validates must never be
-found damaged later. A case's number is its seed: `--first N --cases 1` repeats it.
+found damaged, or miss a neighbour, later. A case's number is its seed: `--first N` repeats it.
 """
 
 import faulthandler
@@ -18,6 +18,7 @@ import tempfile
 import traceback
 import warnings
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import click
@@ -28,12 +29,20 @@ from tests.formats.samples import SAMPLES, WORDS, scatter
 from tools import damage
 
 SECONDS = 10
+ATTEMPTS = 4  # Damage that names another metric first has its kernels to compile.
 MORE_MEMORY = 1 << 30
 OUTCOMES = {10: "harmless", 11: "refused on opening", 12: "reported by validate"}
 HARMLESS, REFUSED, REPORTED = OUTCOMES
 
 
-def calls(index):
+def search_both_ways(index, x, k, valid):
+    tree, scan = (index.query(x, k, method=method) for method in ("tree", "scan"))
+    agree = np.allclose(tree.distances, scan.distances, rtol=1e-9, atol=1e-6, equal_nan=True)
+    assert agree or not valid, "it validates, and its tree misses neighbours"
+    return tree
+
+
+def calls(index, valid):
     """Everything that reads the file, with arguments that suit what it claims to be."""
     x = scatter(70, index.dims)
     if any(index.nominal):
@@ -44,8 +53,8 @@ def calls(index):
     yield index.ids
     yield lambda: index.points(index.ids())
     yield lambda: [(rows.points, rows.columns) for rows in index.batches()]
-    for k, method in [(1, "tree"), (10, "auto"), (200, "tree"), (3, "scan")]:
-        yield lambda k=k, method=method: index.query(x, k, method=method)
+    for k in (1, 10, 200):
+        yield lambda k=k: search_both_ways(index, x, k, valid)
     yield lambda: index.query_radius(x, 20).ids
     yield lambda: index.count_radius(x, np.inf)
     yield lambda: index.knn_graph(2)
@@ -75,7 +84,7 @@ def use(path):
         assert not valid, "it validates, and does not open"
         return None
     answers = []
-    for call in calls(index):
+    for call in calls(index, valid):
         try:
             answers.append(pickle.dumps(call()))
         except kdstore.CorruptIndexError as error:
@@ -126,13 +135,16 @@ def run(folder, cases, names=tuple(SAMPLES)):
         return shutil.copy(folder / name, path)
 
     for case in cases:
-        rng = random.Random(case)
-        name, way = rng.choice(names), rng.choice(damage.WAYS)
-        if name not in expected:  # This also compiles the kernels, outside the cap on time.
-            SAMPLES[name].write(folder / name)
-            _, expected[name] = use(fresh_copy(name))
-        done = way(fresh_copy(name), rng)
-        code = under_caps(lambda way=way, name=name: judge(path, way, expected[name]))
+        for _ in range(ATTEMPTS):
+            rng = random.Random(case)
+            name, way = rng.choice(names), rng.choice(damage.WAYS)
+            if name not in expected:  # This also compiles the kernels, outside the cap on time.
+                SAMPLES[name].write(folder / name)
+                _, expected[name] = use(fresh_copy(name))
+            done = way(fresh_copy(name), rng)
+            code = under_caps(partial(judge, path, way, expected[name]))
+            if code != -signal.SIGALRM:
+                break
         if not (outcome := OUTCOMES.get(code)):
             outcome = f"FINDING in case {case}: {name}, {way.__name__}, {done}: exit code {code}"
             print(outcome, file=sys.stderr)

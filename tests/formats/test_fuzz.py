@@ -15,11 +15,13 @@ def test_damage_gives_an_answer_or_an_error(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(
-    ("sample", "key", "name", "value"), [("segments", "segment 0", "boxes", 1e308)]
-)
-def test_an_array_of_one_odd_value_is_reported_and_survived(sample, key, name, value, tmp_path):
-    version = Version.open(path := unpack(sample, tmp_path))
-    damage.replace_rows(version, key, name, np.full_like(version.array(key, name), value).tobytes())
+@pytest.mark.parametrize(("side", "value"), [(0, -1e308), (0, -np.inf), (1, 1e157)])
+@pytest.mark.parametrize("slot", [0, 15])
+def test_a_vast_box_is_reported_and_survived(side, value, slot, tmp_path):
+    """It still holds its points, but a scan takes its scale from the boxes."""
+    version = Version.open(path := unpack("segments", tmp_path))
+    boxes = version.array("segment 1", "boxes").copy()
+    boxes[-1, 1, side, slot] = value
+    damage.replace_rows(version, "segment 1", "boxes", boxes.tobytes())
     valid, _ = fuzz.use(path)
     assert not valid
