@@ -55,7 +55,9 @@ class Cuts:
         self._choose_axis = choose_axis
         self._axes: dict[int, int] = {}
         self._random = np.random.default_rng(count)
-        affordable = budget.working_rows(4 * points.row_bytes + 96)
+        affordable = (
+            budget.working_rows(4 * points.row_bytes + 96) // 2
+        )  # the bands fill memory too
         self._sample_size = int(np.clip(min(affordable, count // 64), *_SAMPLE_SIZES))
         ranks = dict(_ranks(1, count, fitting, _levels_for(self._sample_size)))
         keys = Pile(budget, {"points": points, "positions": Spool.borrowing(budget, range(count))})

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kdstore.index.bulk.budget import Budget
 from kdstore.index.bulk.cuts import Boundary, Cuts
+from kdstore.index.bulk.outbox import Append, Outbox
 from kdstore.index.bulk.pile import Pile
 from kdstore.index.bulk.scatter import gather, scatter
 from kdstore.index.bulk.spool import Spool
@@ -18,7 +19,6 @@ from kdstore.tree.build import InMemory, TreeWriter, choose_axis, part_bytes_per
 if TYPE_CHECKING:
     from kdstore.metrics import Space
 
-Append: TypeAlias = Callable[[str, NDArray[Any]], None]
 RowSink: TypeAlias = Callable[[NDArray[Any]], object]  # takes the rows of points, in id order
 
 _LEAST_PART = 1024  # built in memory whatever the budget
@@ -33,23 +33,17 @@ def write_tree(pile: Pile, append: Append, space: "Space", split: str, budget: B
     The pile has the fields "points" and "ids", and is sorted by id. Its "points" are used up, to
     free their room early; its other fields are left as they are.
     """
-    count, written = len(pile), 0
+    count = len(pile)
+    outbox = Outbox(append, budget, count)
 
     def append_rows(rows: NDArray[Any]) -> None:
         append("by_id", rows.astype(np.uint32, copy=False))
         if count > _LOW_ROWS:
             append("by_id_high", (rows // _LOW_ROWS).astype(np.uint32))
 
-    def append_tree(name: str, values: NDArray[Any]) -> None:
-        nonlocal written
-        append(name, values)
-        if name == "ids":
-            written += values.size
-            budget.report("building", min(written / count, 1.0))
-
     tree = TreeWriter(
         count,
-        append_tree,
+        outbox.put,
         split=split,
         weights=space.weights,
         workers=budget.workers,
@@ -57,16 +51,22 @@ def write_tree(pile: Pile, append: Append, space: "Space", split: str, budget: B
     )
     own = Pile(budget, {name: pile.fields[name] for name in ("points", "ids")})
     with budget.freeing_on_error():
-        _PartWriter(tree, space, split, budget, count).write(own, 0, None, append_rows)
+        _PartWriter(tree, outbox, space, split, budget, count).write(own, 0, None, append_rows)
         tree.finish()
 
 
 class _PartWriter:
     def __init__(
-        self, tree: TreeWriter, space: "Space", split: str, budget: Budget, count: int
+        self,
+        tree: TreeWriter,
+        outbox: Outbox,
+        space: "Space",
+        split: str,
+        budget: Budget,
+        count: int,
     ) -> None:
         self._tree, self._space, self._split, self._budget = tree, space, split, budget
-        self._written = 0
+        self._outbox, self._written = outbox, 0
         self._row_type = np.uint64 if count > _LOW_ROWS else np.uint32
 
     def write(self, pile: Pile, depth: int, boundary: Boundary, sink: RowSink) -> None:
@@ -129,10 +129,10 @@ class _PartWriter:
         def axis_for(sample: NDArray[Any], level: int) -> int:
             return choose_axis(sample, depth + level, self._split, self._space.weights)
 
-        # A third of what fits, because each thread's allocator keeps memory from earlier parts.
-        fitting = max(self._fitting(None, points) // 3, _LEAST_PART)
+        # A third of what fits leaves room for the leaves of two parts on their way to the file.
+        small = max(self._fitting(None, points) // 3, _LEAST_PART)
         quickest = _CACHED_PART_BYTES // pile.fields[searched].row_bytes
-        fitting = min(fitting, max(quickest, count // _MOST_PARTS, _LEAST_PART))
+        fitting = min(small, max(quickest, count // _MOST_PARTS, _LEAST_PART))
         cuts = Cuts(pile.fields[searched], budget, fitting, axis_for, "splitting" if top else None)
         sizes = [part.size for part in cuts.parts]
         routes, rows = Spool(budget, np.uint8), Spool(budget, self._row_type)
@@ -150,8 +150,14 @@ class _PartWriter:
             if name != "ids" or not top:
                 spool.discard()
         for part, its_pile in zip(cuts.parts, piles, strict=True):
+            arguments = its_pile, depth + part.level, part.boundary or boundary, rows.append
             with its_pile:
-                self.write(its_pile, depth + part.level, part.boundary or boundary, rows.append)
+                if part.size <= small and budget.workers > 1:
+                    self._outbox.overlap(partial(self._write_whole, *arguments))
+                else:
+                    self._outbox.flush()
+                    self.write(*arguments)
+        self._outbox.flush()
         for chunk in gather(budget, rows, sizes, routes, "mapping ids" if top else None):
             sink(chunk)
 
