@@ -33,6 +33,8 @@ def warmup() -> None:
                 index.count_radius(given[0], 0.0)
                 index.query_box(given[0], given[0])
             validate(path)
-        with build(path, points, ids=ids, columns={"y": ids % 3}, overwrite=True) as index:
-            classify(index, some, "y")
-            regress(index, some, "y")
+        columns = {"label": (ids % 3).astype(str), "value": points[:, 0]}
+        with build(path, points, ids=ids, columns=columns, overwrite=True) as index:
+            index.points(ids)
+            classify(index, some, "label")
+            regress(index, some, "value")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kdstore.native import Span, inline, kernel
+from kdstore.native import Span, kernel, outlined
 from kdstore.native.lanes import absolute, after, full, load, local, minimum, prefetch, store, where
 from kdstore.tree.extent import first_unfit_of
 from kdstore.tree.layout import FAN, FAN_BITS, MAX_HEIGHT
@@ -19,7 +19,7 @@ _ALL_HOMES, _ALL_MARGINS = _HOMED_TREES * _GROUP, _HOMED_TREES * _MARGINS
 _AHEAD = 2  # queries between the prefetch of a leaf and its use
 
 
-@inline
+@outlined
 def _find_homes(
     tree: TreeView,
     queries: Span,
@@ -31,9 +31,10 @@ def _find_homes(
 ) -> None:
     """Follow the splits, settling each query's leaf number from its top bit to `lowest_bit`.
 
+    `homes` gets the slot on the level of that bit, which for bit 0 is the leaf.
     For each level, `margins` gets each query's least gap to a split that it passed there.
     """
-    last_leaf, last_axis, splits, axes = tree.last_leaf(), tree.dims - 1, tree.splits, tree.axes
+    last_leaf, last_axis = tree.last_leaf(), tree.dims - 1
     offsets = local(np.float64, _GROUP)
     store(offsets, 0, full(0.0, _GROUP))
     store(homes, 0, full(0, _GROUP))
@@ -45,13 +46,15 @@ def _find_homes(
     while bit > lowest_bit:
         bit -= 1
         level, shift = bit >> 2, bit & -FAN_BITS
-        first_slot = tree.level_starts[level] * FAN
+        first_slot, step = tree.level_starts[level] * FAN, 1 << (bit - shift)
+        splits, axes = after(tree.splits, first_slot), after(tree.axes, first_slot)
         for at in range(count):
-            right = homes[at] | 1 << bit
-            slot = first_slot + (right >> shift)
-            offset = queries[starts[at] + minimum(axes[slot], last_axis)] - splits[slot]
+            right = homes[at] + step
+            offset = queries[starts[at] + minimum(axes[right], last_axis)] - splits[right]
             offsets[at] = offset
-            homes[at] = where(offset > 0.0, where(right <= last_leaf, right, homes[at]), homes[at])
+            homes[at] = where(offset > 0.0, right, homes[at])
+        slots = minimum(load(homes, 0, _GROUP), last_leaf >> shift)
+        store(homes, 0, slots << FAN_BITS if bit == shift and bit > lowest_bit else slots)
         gaps = absolute(load(offsets, 0, _GROUP))
         store(margins, level * _GROUP, minimum(gaps, load(margins, level * _GROUP, _GROUP)))
 
@@ -105,7 +108,7 @@ def search(
             rule.begin(rows[at])
             found.begin(rule, rows[at])
             for tree in range(tree_count):
-                home = Home(-1, margins, _GROUP)
+                home = Home(-1, int(tree == 0), margins, _GROUP)
                 if tree < homed:
                     home.leaf = homes[tree * _GROUP + at]
                     home.margins = after(margins, tree * _MARGINS + at)
@@ -130,7 +133,7 @@ def find_cells(trees: Span, queries: Span, width: int, shift: int, cells: Span) 
             starts[at] = (first + at) * width
         _find_homes(trees[0], queries, starts, count, shift, homes, margins)
         for at in range(count):
-            cells[first + at] = homes[at] >> shift
+            cells[first + at] = homes[at] >> (shift & (FAN_BITS - 1))
     return 0
 
 

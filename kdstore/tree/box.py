@@ -70,5 +70,5 @@ def ids_in_box(trees: Span, low: Span, high: Span, ids: Span) -> int:
     found = _Ids(0.5, 0, ids)
     for position in range(len(trees)):
         if trees[position].size:
-            walk(trees[position], _Outside(high), low, found, Home(-1, low, 0))
+            walk(trees[position], _Outside(high), low, found, Home(-1, 0, low, 0))
     return found.used

@@ -59,6 +59,9 @@ def _first_stray_split(boxes: Span, splits: Span, axes: Span, dims: int, slots: 
         for left in range(place - side, place):
             if not boxes[lows + FAN + left] <= splits[slot] <= boxes[lows + left + side]:
                 return slot
+    for slot in range(slots, len(splits)):
+        if splits[slot] != np.inf:
+            return slot
     return -1
 
 

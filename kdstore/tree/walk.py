@@ -81,6 +81,7 @@ class Home(Struct):
     """Where the splits lead a query. Leaf -1 means that they were not followed."""
 
     leaf: int
+    is_first: int  # whether no other tree was searched before
     margins: Span  # for each level, the least gap to a split that was passed there
     stride: int
 
@@ -156,12 +157,19 @@ def walk(tree: TreeView, rule: Rule, query: Span, found: Collector, home: Home) 
     queues = _Queues(
         local(np.float64, _STACK), local(np.int32, _STACK), local(np.int64, MAX_HEIGHT)
     )
+    # Equal values split by id, and a query on a split goes left. So once enough copies of the
+    # query itself are found, any others have higher ids.
+    ends_on_copies = (
+        found.tightens and home.is_first and found.reach > 0 and rule.key_across(1.0) > 0
+    )
     if home.leaf >= 0:
         _visit(tree, rule, query, found, home.leaf)
     visits = 1
     for level in range(0 if home.leaf >= 0 else tree.height - 1, tree.height):
         node, slots = 0, -1
         if home.leaf >= 0:
+            if ends_on_copies and found.reach == 0:
+                break
             across = rule.key_across(home.margins[level * home.stride])
             if rule.trusted(across, tree.dims, query) > found.reach:
                 continue

@@ -1,11 +1,11 @@
 """The trees that one search goes through."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from kdstore.index.lazy import lazy
 from kdstore.native import Table
 from kdstore.tree.layout import FAN, Array, Tree, array_shapes
 from kdstore.tree.refit import refitted
@@ -36,7 +36,7 @@ class Member:
         hides_many = self.live < _TIGHT_SHARE * self.tree.count
         return hides_many and self.view.boxes.nbytes <= _REFITTED_BYTES
 
-    @cached_property
+    @lazy
     def tightened(self) -> "Member":
         return Member(self.tree, refitted(self.view), self.live)
 
@@ -83,13 +83,13 @@ class Forest:
     def of(cls, snapshot: "Snapshot", members: Sequence[Member]) -> Self:
         return cls(snapshot.schema, members, snapshot.next_id, snapshot.version.advise)
 
-    @cached_property
+    @lazy
     def tightened(self) -> "Forest":
         """The same points in tighter boxes, at the price of a pass over `loose_leaves`."""
         members = [member.tightened if member.is_loose else member for member in self.members]
         return Forest(self.schema, members, self.id_limit, self.advise)
 
-    @cached_property
+    @lazy
     def table_as_given(self) -> Table:
         """The same trees, over the points before any transform."""
         views = [
@@ -103,13 +103,13 @@ class Forest:
         ]
         return Table(views)
 
-    @cached_property
+    @lazy
     def bounds(self) -> tuple[Array, Array]:
         """The box around every searched point."""
         roots = np.array([view.boxes[-1] for view in self.views], np.float64)
         return roots[:, :, 0].min(axis=(0, 2)), roots[:, :, 1].max(axis=(0, 2))
 
-    @cached_property
+    @lazy
     def seems_whole(self) -> bool:
         """Whether whole-number queries are likely to get whole-number keys."""
         return self.space.keeps_whole and are_whole(self.views[0].points[:1])

@@ -21,8 +21,8 @@ from kdstore.tree.walk import Collector
 AS_GIVEN, NO_DISTANCES = np.empty(0, np.int64), np.empty(0)
 
 # Work is counted in nodes and leaves read, times their width. A unit takes a few nanoseconds.
-TRIAL_WORK = 30_000
-_THREAD_WORK = 60_000  # the least that is worth waking a thread for
+_TRIAL_WORK = 12_000
+_THREAD_WORK = 25_000  # the least that is worth waking a thread for
 _PIECE_WORK = 8_000_000  # the most between two chances to stop
 
 _SORTED_AT_ONCE = 1 << 22
@@ -80,7 +80,7 @@ class Job:
         forest, threads_asked = self._forest, threads.worker_count(workers)
         visits = float(forest.leaves)
         if method != "scan" or not forest.count:
-            budget = TRIAL_WORK // self._visit_work
+            budget = _TRIAL_WORK // self._visit_work
             done = self.search(forest.space.rule, AS_GIVEN, start, stop, budget)
             if done == stop:
                 return

@@ -37,7 +37,7 @@ def find_nearest(
     check_method(method)
     count, k = len(queries), request.k
     check_size(max(count, 1) * k, "ask for fewer, or use query_batches")
-    out = out or Neighbours(np.empty((count, k)), np.empty((count, k), np.int64))
+    out = out or Neighbours.empty(count, k)
     job = Job(forest, request.collector(), queries, *out)
     if count >= _WORTH_A_GUESS and forest.seems_whole and are_whole(queries[count // 2]):
         job.try_first(request.collector_of_whole_keys(forest.id_limit))
@@ -82,7 +82,7 @@ def find_within(
             check_size(total * len(queries) // done, advice, "about " * (done < len(queries)))
     room = int(counts.max(initial=0))
     np.cumsum(counts, out=counts)
-    distances, ids = np.empty(total), np.empty(total, np.int64)
+    distances, ids = Neighbours.empty(total)
     if total:
         listing = Listing(*_within(radii), 1, room, offsets, NO_DISTANCES, AS_GIVEN)
         job = Job(forest, listing, queries, distances, ids)

@@ -1,16 +1,20 @@
 """What queries return, and how large that may be."""
 
 import contextlib
+import math
 import operator
 import os
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from kdstore.errors import InputError, MissingExtraError, ResultTooLargeError
 from kdstore.tree.layout import NO_ID, Array
 
 _PAIR_BYTES = 16
+_RECYCLED_BYTES = 32 << 20
 
 
 class Neighbours(NamedTuple):
@@ -18,6 +22,15 @@ class Neighbours(NamedTuple):
 
     distances: Array
     ids: Array
+
+    @classmethod
+    def empty(cls, *shape: int) -> Self:
+        if math.prod(shape) * _PAIR_BYTES > _RECYCLED_BYTES:
+            return cls(np.empty(shape), np.empty(shape, np.int64))
+        # malloc keeps one freed block for the next call, but gives two back to the system, and
+        # faulting them in again takes up to half of a query's time.
+        distances, ids = np.empty((2, *shape))
+        return cls(distances, ids.view(np.int64))
 
 
 class Hits:

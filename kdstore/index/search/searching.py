@@ -159,8 +159,7 @@ class Searching:
         """Each point's k nearest others, with rows in the order of `ids()`."""
         snapshot, k = self._snapshot, count_of(k, "k")
         check_size(max(snapshot.count, 1) * k, "use knn_graph_batches")
-        shape = (snapshot.count, k)
-        graph, start = Neighbours(np.empty(shape), np.empty(shape, np.int64)), 0
+        graph, start = Neighbours.empty(snapshot.count, k), 0
         for own_ids in snapshot.id_batches(4 * _batch_size(whole_forest(snapshot), 1)):
             rows = slice(start, start + len(own_ids))
             _find_others(
@@ -177,7 +176,7 @@ class Searching:
         check_size(k, "ask for fewer")
 
         def batch(own_ids: Array) -> tuple[Array, Array, Array]:
-            found = Neighbours(np.empty((len(own_ids), k)), np.empty((len(own_ids), k), np.int64))
+            found = Neighbours.empty(len(own_ids), k)
             _find_others(snapshot, own_ids, found, workers)
             return own_ids, *found
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from kdstore.index.search.forest import Forest
-from kdstore.index.search.job import AS_GIVEN, NO_DISTANCES, TRIAL_WORK, visit_work
+from kdstore.index.search.job import AS_GIVEN, NO_DISTANCES, visit_work
 from kdstore.index.search.results import Hits, Neighbours
 from kdstore.native import Scratch, Table
 from kdstore.tree.batch import search
@@ -22,10 +22,23 @@ from kdstore.tree.within import SPARE, Count, Listing
 FEW_QUERIES = 128
 FEW_NEIGHBOURS = 4096
 
+_MOST_WORK = 120_000  # past which threads or a scan may pay
 _FEW_HITS = 127  # NumPy keeps spare arrays up to this size
 _KEYS, _IDS = Scratch(np.float64, _FEW_HITS + SPARE), Scratch(np.int64, _FEW_HITS + SPARE)
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _array, _empty, _zeros, _new_tuple = np.ndarray, np.empty, np.zeros, tuple.__new__
+
+
+def _is_large(x: Any) -> bool:
+    """Whether these are many points, as far as that shows without converting them."""
+    if type(x) is _array:
+        return x.ndim == 2 and len(x) > FEW_QUERIES
+    if isinstance(x, dict):
+        x = next(iter(x.values()), ())
+    try:
+        return len(x) > FEW_QUERIES and not isinstance(x, str)
+    except TypeError:
+        return False
 
 
 class _Setup(NamedTuple):
@@ -47,6 +60,8 @@ class _Setup(NamedTuple):
         is_plain = space.embedded_dims is None
 
         def encode(x: Any) -> tuple[Array, int, bool]:
+            if _is_large(x):
+                return x, FEW_QUERIES + 1, False
             points, single = encode_queries(x)
             count = len(points)
             return (
@@ -55,7 +70,7 @@ class _Setup(NamedTuple):
                 single,
             )
 
-        return cls(code, table, rule, width, 4 * TRIAL_WORK // visit_work(forest), encode)
+        return cls(code, table, rule, width, _MOST_WORK // visit_work(forest), encode)
 
 
 def nearest(forest: Forest, collector: Collector, k: int) -> Callable[[Any], Neighbours | None]:

@@ -40,8 +40,8 @@ class Request(NamedTuple):
         wanted = min(self.wanted, max(self.points, 1))
         for few in (Few, Few32, Few64):
             if wanted < few.lanes:
-                ranking, tags = Scratch(np.int32, few.lanes), Scratch(np.int32, SLOTS)
-                return few(*self._common(wanted), 0, 0, ranking, tags, _KEYS, _IDS, _KEYS, _IDS)
+                ranking = Scratch(np.int32, few.lanes)
+                return few(*self._common(wanted), 0, 0, ranking, _KEYS, _IDS, _KEYS, _IDS)
         return Many(*self._common(wanted), 0, 0, _KEYS, _IDS)
 
     def collector_of_whole_keys(self, id_limit: int) -> Nearest | None:

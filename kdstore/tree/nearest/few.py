@@ -21,6 +21,7 @@ from kdstore.native.lanes import (
     shift_up,
     sort_lanes,
     store,
+    store_chosen,
     where,
 )
 from kdstore.tree.layout import LEAF, NO_ID
@@ -46,7 +47,6 @@ class Few(Nearest):
     used: int
     sorted_count: int  # how many pairs `settle` left in best_keys, or -1 if that is out of date
     ranking: Span
-    tags: Span
     keys: Span
     ids: Span
     best_keys: Span
@@ -75,10 +75,9 @@ class Few(Nearest):
             self.compact()
 
     def add_leaf(self, keys: Lanes, ids: Span, hits: int) -> Lanes:
-        used = self.used
-        tags = _tags(keys, numbered(np.int32, LEAF) + used, from_bits(hits, LEAF))
-        store(self.tags, used, tags)
-        store(self.keys, used, keys)
+        used, present = self.used, from_bits(hits, LEAF)
+        tags = _tags(keys, numbered(np.int32, LEAF) + used, present)
+        store(self.keys, used, where(present, keys, np.inf))
         store(self.ids, used, load(ids, 0, LEAF))
         self.used += LEAF
         ranking = sort_lanes(tags, self.lanes)
@@ -92,7 +91,7 @@ class Few(Nearest):
             row, slot = first_bit(hits), self.used
             key = leaf_keys[row]
             tag = (reinterpret(key, np.int64) >> 32 & ~_SLOT_BITS) | slot
-            self.tags[slot], self.keys[slot], self.ids[slot] = tag, key, ids[row]
+            self.keys[slot], self.ids[slot] = key, ids[row]
             ranking = minimum(ranking, maximum(shift_up(ranking, 0), tag))
             self.used += 1
             hits &= hits - 1
@@ -112,9 +111,14 @@ class Few(Nearest):
         keys, ids, last_tag = self.best_keys, self.best_ids, self.last_tag()
         if self.has_overflowed():
             count = 0
-            for slot in range(self.used):
-                keys[count], ids[count] = self.keys[slot], self.ids[slot]
-                count += self.tags[slot] <= last_tag
+            for at in range(0, self.used, 16):
+                held = load(self.keys, at, 16)
+                chosen = bits(high_words(held) <= last_tag) & (
+                    (1 << minimum(self.used - at, 16)) - 1
+                )
+                store_chosen(keys, count, held, chosen)
+                store_chosen(ids, count, load(self.ids, at, 16), chosen)
+                count += count_bits(chosen)
             sort_pairs(keys, ids, 0, count, 0, self.wanted)
         else:
             ranking, slots = load(self.ranking, 0, self.lanes), local(np.int32, self.lanes)
@@ -141,7 +145,6 @@ class Few(Nearest):
         keys, slots = load(self.best_keys, 0, self.lanes), numbered(np.int32, self.lanes)
         tags = _tags(keys, slots, slots < count)
         store(self.ranking, 0, tags)
-        store(self.tags, 0, tags)
         store(self.keys, 0, keys)
         store(self.ids, 0, load(self.best_ids, 0, self.lanes))
         if count == self.wanted:
