@@ -13,7 +13,6 @@ from kdstore.index.stored.segment import Segment, locate
 from kdstore.index.stored.snapshot import Snapshot
 from kdstore.native import threads
 from kdstore.storage import Version
-from kdstore.tree.extent import LARGEST
 from kdstore.tree.layout import Tree
 
 if TYPE_CHECKING:
@@ -92,11 +91,6 @@ def _geometry(segment: Segment) -> Iterator[str]:
 
     for problem in problems(segment.tree):
         yield f"{segment.where}: {problem}"
-    # A scan scales by the root's box, which holds every other.
-    for name in sorted(segment.tree.arrays.keys() & {"boxes", "embedded_boxes"}):
-        lows, highs = segment.tree.arrays[name][-1].astype(np.float64).swapaxes(0, 1)
-        if not (lows.min() >= -LARGEST and highs.max() <= LARGEST):
-            yield f"{segment.where} has a box in {name!r} that is beyond the supported range"
 
 
 def _columns(segment: Segment, schema: Schema) -> Iterator[str]:

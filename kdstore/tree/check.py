@@ -6,6 +6,7 @@ import numpy as np
 
 from kdstore.native import Span, kernel
 from kdstore.native.lanes import bits, load
+from kdstore.tree.extent import LARGEST
 from kdstore.tree.layout import FAN, FAN_BITS, LEAF, Array, Tree
 from kdstore.tree.levels import parents, summarise
 
@@ -20,6 +21,7 @@ def problems(tree: Tree) -> Iterator[str]:
         if name in tree.arrays:
             yield from _leaf_boxes(tree.arrays[name], tree.arrays[boxes], boxes)
             yield from _upper_levels(tree, boxes)
+            yield from _root_box(tree, boxes)
     yield from _splits(tree, "embedded_boxes" if "embedded" in tree.arrays else "boxes")
     yield from _leaf_ids(tree)
     yield from _upper_levels(tree, "least_ids")
@@ -72,6 +74,12 @@ def _splits(tree: Tree, name: str) -> Iterator[str]:
         if (slot := _first_stray_split(boxes, splits, axes, boxes.shape[1], slots)) >= 0:
             yield f"the split before slot {slot} of level {level} does not divide its boxes"
             return
+
+
+def _root_box(tree: Tree, name: str) -> Iterator[str]:
+    lows, highs = tree.arrays[name][-1].astype(np.float64).swapaxes(0, 1)
+    if not (lows.min() >= -LARGEST and highs.max() <= LARGEST):
+        yield f"a box in '{name}' is beyond the supported range"
 
 
 def _leaf_ids(tree: Tree) -> Iterator[str]:
