@@ -11,7 +11,7 @@ from typing import Any
 Work = Callable[[], Any]
 
 _HOPELESS = 1.6  # a peer this much slower than the best one is not run again
-_LONG_SECONDS = 1.0
+_LONG_SECONDS = 4.0
 
 
 @dataclass

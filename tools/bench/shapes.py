@@ -53,7 +53,7 @@ def sizes(bench: Bench, count: int) -> None:
     random = np.random.default_rng(78)
     points = random.normal(size=(count, 3))
     searches = peers.euclidean(points)
-    del searches["scikit-learn"], searches["SciPy"]  # several times slower on each of these rows
+    del searches["scikit-learn"]  # its cost per call would take most of the run
 
     def each(search, batches, *arguments, **options):
         for batch in batches:

@@ -97,7 +97,7 @@ class Forest:
                 points=member.view.given,
                 boxes=member.tree.arrays["boxes"],
                 dims=self.schema.dims,
-                prefetched_axes=0,
+                prefetched_axes=min(member.view.prefetched_axes, self.schema.dims),
             )
             for member in self.members
         ]
