@@ -28,6 +28,7 @@ class _Ids(Collector):
 
     used: int
     ids: Span
+    counts_all: int  # or else it stops soon after the room runs out
 
     def has_room(self) -> bool:
         return self.used <= len(self.ids) - LEAF
@@ -43,6 +44,8 @@ class _Ids(Collector):
     def take_whole(
         self, tree: TreeView, rule: Rule, query: Span, level: int, node: int, slots: int
     ) -> int:
+        if not (self.has_room() or self.counts_all):
+            return 0
         if not slots or (level and self.has_room()):
             return slots
         farthest = rule.upper_bounds(tree, tree.level_starts[level] + node, query)
@@ -59,15 +62,16 @@ class _Ids(Collector):
 
 
 @kernel
-def ids_in_box(trees: Span, low: Span, high: Span, ids: Span) -> int:
+def ids_in_box(trees: Span, low: Span, high: Span, ids: Span, counts_all: int) -> int:
     """The number of points in a box, or -1 if its corners are out of order or NaN.
 
-    `ids` receives their ids, provided that it has room for a leaf more.
+    `ids` receives their ids, provided that it has room for a leaf more. If not, the number is too
+    low unless `counts_all` is set.
     """
     for axis in range(len(low)):
         if not low[axis] <= high[axis]:
             return -1
-    found = _Ids(0.5, 0, ids)
+    found = _Ids(0.5, 0, ids, counts_all)
     for position in range(len(trees)):
         if trees[position].size:
             walk(trees[position], _Outside(high), low, found, Home(-1, 0, low, 0))

@@ -65,6 +65,13 @@ def test_boxes_of_every_size_are_whole(indexed):
         assert index.query_box([0], [size - 1]).tolist() == list(range(size))
 
 
+def test_a_box_of_most_of_a_large_index(indexed):
+    index = indexed(np.arange(600_000.0)[:, None])
+    index.delete([7, 550_000])
+    expected = np.setdiff1d(np.arange(5, 590_001), [7, 550_000])
+    np.testing.assert_array_equal(index.query_box([5], [590_000]), expected, strict=True)
+
+
 def test_a_box_is_not_rounded_to_float32(indexed):
     stored = float(np.float32(0.1))
     index = indexed(np.array([[stored]], np.float32))

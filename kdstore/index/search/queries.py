@@ -15,7 +15,7 @@ from kdstore.tree.within import Count, Listing
 _INT64 = np.dtype(np.int64)
 _WORTH_A_GUESS = 256  # queries
 _FIRST_COUNTED = 4096
-_USUAL_BOX = 2048  # ids
+_SMALL_BOX, _LARGE_BOX = 4096, 500_000  # ids
 
 
 def nearest_request(
@@ -91,24 +91,27 @@ def find_within(
 
 
 def find_in_box(forest: Forest, low: Array, high: Array) -> Array:
-    ids, table = np.empty(_USUAL_BOX + LEAF, _INT64), forest.table_as_given
-    collect = forest.remember(ids_in_box, ids_in_box.specialised, table, low, high, ids)
-    count = collect(table, low, high, ids)
+    ids, table = np.empty(_SMALL_BOX + LEAF, _INT64), forest.table_as_given
+    collect = forest.prepared.get(ids_in_box) or forest.remember(
+        ids_in_box, ids_in_box.specialised, table, low, high, ids, 0
+    )
+    count = collect(table, low, high, ids, 0)
     if count < 0:
         axis = int(np.argmin(low <= high))
-        sides = low.item(axis), high.item(axis)
-        raise InputError(
-            f"a box needs low <= high, but axis {axis} runs from {sides[0]} to {sides[1]}"
-        )
-    if count > _USUAL_BOX:
+        sides = f"from {low.item(axis)} to {high.item(axis)}"
+        raise InputError(f"a box needs low <= high, but axis {axis} runs {sides}")
+    if count > _SMALL_BOX:
+        # Room that is never touched costs nothing, and mostly spares a pass just to count.
+        ids = np.empty(min(forest.count, _LARGE_BOX) + LEAF, _INT64)
+        count = collect(table, low, high, ids, 1)
+    if count > len(ids) - LEAF:
         check_size(count // 2, "use a smaller box")
         ids = np.empty(count + LEAF, _INT64)
-        collect(table, low, high, ids)
-    if count > _USUAL_BOX and forest.id_limit <= 2**31:
+        collect(table, low, high, ids, 1)
+    if count > _SMALL_BOX and forest.id_limit <= 2**31:
         narrow = ids[:count].astype(np.int32)  # which sorts twice as fast
         narrow.sort()
-        ids[:count] = narrow
-        return ids[:count]
-    ids = ids[:count] if count > _USUAL_BOX else ids[:count].copy()
+        return narrow.astype(_INT64)
+    ids.resize(count, refcheck=False)
     ids.sort()
     return ids
