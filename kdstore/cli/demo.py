@@ -14,6 +14,7 @@ from kdstore.cli.console import counted, say
 
 _K = 10
 _QUERIES = 100_000
+_REHEARSED = 200_000  # points: enough to need every kernel that the full size does
 _CHECKED = 5  # per process, as each costs a linear scan
 
 
@@ -49,9 +50,9 @@ def demo(points: int, processes: int) -> None:
     batches = random.random((processes, min(points, _QUERIES), 3))
     with tempfile.TemporaryDirectory(prefix="kdstore-demo-") as folder:
         path = Path(folder) / "demo.h5"
-        # A small run first, so that compiling is not counted in the timings.
-        kdstore.build(path, data[:1000]).close()
-        _timed_query(path, batches[0][:1000])
+        # A smaller run first, so that compiling is not counted in the timings.
+        kdstore.build(path, data[:_REHEARSED]).close()
+        _timed_query(path, batches[0])
 
         start = time.perf_counter()
         with kdstore.build(path, data, overwrite=True) as index:
@@ -77,7 +78,7 @@ def demo(points: int, processes: int) -> None:
 
 def _timed_query(path: Path, queries: NDArray[np.float64]) -> tuple[float, Any]:
     with kdstore.open(path) as index:
-        index.query(queries[:2], _K)
+        index.query(queries[:10_000], _K, workers=1)
         start = time.perf_counter()
         _, ids = index.query(queries, _K, workers=1)
         return time.perf_counter() - start, ids[:_CHECKED]
