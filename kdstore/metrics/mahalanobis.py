@@ -23,9 +23,9 @@ from kdstore.native.lanes import (
     where,
 )
 from kdstore.tree.extent import SMALLEST
-from kdstore.tree.layout import FAN, LEAF, Array
+from kdstore.tree.layout import LEAF, Array
 from kdstore.tree.rule import Rule
-from kdstore.tree.view import FarSides, LeafPoints, NearSides, TreeView
+from kdstore.tree.view import LeafPoints, TreeView
 
 MAX_DIMS = 2048
 _TRUSTED_SHARE = 1e-5  # of a whitened point's size; a shorter distance has lost too many digits
@@ -92,8 +92,7 @@ class Whitened(SumOfSquares):
         return where(bounds < self.least_trusted(dims, query), 0.0, bounds)
 
     def upper_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
-        sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)
-        keys = self.measure(FarSides(sides, tree.dims), query)
+        keys = self.of_far_sides(tree, place, query)
         return maximum(keys, 2 * self.least_trusted(tree.dims, query))
 
 

@@ -20,7 +20,7 @@ from kdstore.native.lanes import (
     store,
     store_chosen,
 )
-from kdstore.tree.layout import FAN, FAN_BITS, LEAF, LEAF_BITS
+from kdstore.tree.layout import FAN, LEAF, LEAF_BITS, box_start
 from kdstore.tree.select import STEP, close_off, select
 
 _AXES_AT_ONCE = 4
@@ -209,7 +209,7 @@ def fill_leaves(points: Span, dims: int, order: Span, leaves: Span, boxes: Span)
     for leaf in range(len(order) >> LEAF_BITS):
         for row in range(LEAF):
             starts[row] = order[leaf * LEAF + row] * dims
-        slot = (leaf >> FAN_BITS) * dims * 2 * FAN + (leaf & (FAN - 1))
+        slot = box_start(leaf, dims)
         for axis in range(dims):
             values = gather(after(points, axis), starts, 0, LEAF)
             store(leaves, (leaf * dims + axis) * LEAF, values)

@@ -7,7 +7,7 @@ import numpy as np
 from kdstore.native import Span, kernel
 from kdstore.native.lanes import bits, load
 from kdstore.tree.extent import LARGEST
-from kdstore.tree.layout import FAN, FAN_BITS, LEAF, Array, Tree
+from kdstore.tree.layout import FAN, FAN_BITS, LEAF, Array, Tree, box_start
 from kdstore.tree.levels import parents, summarise
 
 _BYTES_AT_ONCE = 32 << 20
@@ -30,7 +30,7 @@ def problems(tree: Tree) -> Iterator[str]:
 @kernel
 def _first_stray_leaf(points: Span, boxes: Span, dims: int, leaves: int) -> int:
     for leaf in range(leaves):
-        slot = (leaf >> FAN_BITS) * dims * 2 * FAN + (leaf & (FAN - 1))
+        slot = box_start(leaf, dims)
         for axis in range(dims):
             values = load(points, (leaf * dims + axis) * LEAF, LEAF)
             low, high = boxes[slot + axis * 2 * FAN], boxes[slot + axis * 2 * FAN + FAN]

@@ -24,6 +24,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from kdstore.native import inline
+
 Array: TypeAlias = NDArray[Any]
 
 LEAF_BITS, FAN_BITS = 5, 4
@@ -43,6 +45,12 @@ def leaf_count(count: int) -> int:
 def left_size(count: int) -> int:
     """The points in the left half of a subtree: the largest power of two below `count`."""
     return 1 << ((count - 1).bit_length() - 1)
+
+
+@inline
+def box_start(leaf: int, dims: int) -> int:
+    """Where a leaf's low side on axis 0 is, in the flat boxes."""
+    return (leaf >> FAN_BITS) * dims * 2 * FAN + (leaf & (FAN - 1))
 
 
 def level_sizes(count: int) -> list[int]:

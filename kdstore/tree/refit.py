@@ -4,7 +4,7 @@ import numpy as np
 
 from kdstore.native import Span, kernel
 from kdstore.native.lanes import from_bits, greatest, least, load_floats, where
-from kdstore.tree.layout import FAN, FAN_BITS, LEAF
+from kdstore.tree.layout import FAN, LEAF, box_start
 from kdstore.tree.levels import parents, summarise
 from kdstore.tree.view import TreeView
 
@@ -24,7 +24,7 @@ def _refit_leaves(tree: TreeView, boxes: Span) -> int:
     for leaf in range(tree.last_leaf() + 1):
         if tree.hidden[leaf]:
             shown = from_bits(tree.rows_of(leaf), LEAF)
-            slot = (leaf >> FAN_BITS) * tree.dims * 2 * FAN + (leaf & (FAN - 1))
+            slot = box_start(leaf, tree.dims)
             for axis in range(tree.dims):
                 values = load_floats(tree.points, (leaf * tree.dims + axis) * LEAF, LEAF)
                 boxes[slot + axis * 2 * FAN] = least(where(shown, values, np.inf))

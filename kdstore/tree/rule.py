@@ -43,12 +43,14 @@ class Rule(Struct):
         return self.measure(points, query)
 
     def lower_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
-        sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)
+        sides = NearSides(tree.boxes_of(place), tree.dims)
         return self.trusted(self.measure(sides, query), tree.dims, query)
 
-    def upper_bounds(self, tree: TreeView, place: int, query: Span) -> Lanes:
-        sides = NearSides(after(tree.boxes, place * tree.dims * 2 * FAN), tree.dims)
+    def of_far_sides(self, tree: TreeView, place: int, query: Span) -> Lanes:
+        sides = NearSides(tree.boxes_of(place), tree.dims)
         return self.measure(FarSides(sides, tree.dims), query)
+
+    upper_bounds = of_far_sides
 
 
 class Wrapper(Rule):

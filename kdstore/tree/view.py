@@ -5,6 +5,7 @@ import numpy as np
 from kdstore.native import Lanes, Span, Struct
 from kdstore.native.lanes import (
     absolute,
+    after,
     bits,
     full,
     load,
@@ -54,6 +55,9 @@ class TreeView(Struct):
 
     def last_leaf(self) -> int:
         return (self.size - 1) >> LEAF_BITS
+
+    def boxes_of(self, place: int) -> Span:
+        return after(self.boxes, place * self.dims * 2 * FAN)
 
     def prefetch_leaf(self, leaf: int, with_ids: int) -> None:
         for axis in range(leaf * self.dims, leaf * self.dims + self.prefetched_axes):

@@ -54,12 +54,8 @@ class Forest:
         id_limit: int,
         advise: Callable[[bool], None] = lambda random: None,
     ) -> None:
-        self.schema, self.space, self.id_limit, self.advise = (
-            schema,
-            schema.space,
-            id_limit,
-            advise,
-        )
+        self.schema, self.space = schema, schema.space
+        self.id_limit, self.advise = id_limit, advise
         self.members = sorted((m for m in members if m.live), key=lambda member: -member.live)
         if not self.members:
             shapes = array_shapes(schema.dims, schema.dtype, self.space.embedded_dims)
